@@ -1,0 +1,1 @@
+shardmesh_add_test(core SOURCES core_test.cpp)
