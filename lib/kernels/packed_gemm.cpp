@@ -1,0 +1,145 @@
+#include "kernels/gemm_backends.hpp"
+#include "kernels/matrix_update.hpp"
+#include "kernels/onednn.hpp"
+#include "kernels/packing.hpp"
+#include "shardmesh/core/buffer.hpp"
+#include "shardmesh/core/threads.hpp"
+
+namespace shardmesh::kernels {
+namespace {
+
+// A product tile and one block of each factor share the second-level cache.
+constexpr Index tile_rows = 192, tile_cols = 256, block_depth_bytes = 1024;
+constexpr Index resident_bytes = Index{8} << 20;
+// Sizes are rounded up to these, so that ever-changing shapes need few compiled kernels.
+constexpr Index row_step = 4, col_step = 16;
+constexpr Index least_flops_per_thread = Index{1} << 21;
+
+/// One factor, cut in tiles along its free dimension and in blocks along the depth.
+struct Factor {
+  ConstMatrix matrix;
+  bool is_left;
+  DType precision;
+  Tiling tiles;
+  Tiling blocks;
+
+  Index block_bytes() const { return tiles.tile * blocks.tile * size_of(precision); }
+  Index tile_bytes() const { return block_bytes() * blocks.count(); }
+
+  Matrix packed_left(Index tile, Index block, std::byte* packed) const {
+    const Index depth = padded_depth(blocks[block].size(), precision);
+    return {packed, precision, round_up(tiles[tile].size(), row_step), depth, depth, 1};
+  }
+
+  void pack(Index tile, Index block, std::byte* packed) const {
+    if (is_left) {
+      pack_left(matrix.block(tiles[tile], blocks[block]), packed_left(tile, block, packed));
+    } else {
+      pack_right(matrix.block(blocks[block], tiles[tile]), precision, packed);
+    }
+  }
+};
+
+/// The factor with fewer tiles' worth of data is packed a panel at a time and stays resident. The
+/// other streams past it a tile at a time, each block packed just before its first use.
+class PackedProduct {
+ public:
+  PackedProduct(const ConstMatrix& a, const ConstMatrix& b, DType precision, int threads)
+      : left_resident_(a.rows <= b.cols),
+        left_{a, true, precision,
+              cut(a.rows, tile_rows, 3 * row_step, left_resident_ ? 1 : threads),
+              cut_depth(a.cols, precision)},
+        right_{b, false, precision,
+               cut(b.cols, tile_cols, strip_cols, left_resident_ ? threads : 1), left_.blocks},
+        panels_(resident().tiles.count(),
+                std::max<Index>(1, resident_bytes / resident().tile_bytes()), 1) {}
+
+  void run(const Matrix& c, const GemmOptions& options, bool threaded) const {
+    const auto for_each = [&](Index count, FunctionRef<void(Index)> task) {
+      if (threaded) return parallel_for(count, task);
+      for (Index index = 0; index < count; ++index) task(index);
+    };
+    const Factor& factor = resident();
+    const Index blocks = factor.blocks.count();
+    const Buffer panel(panels_.tile * factor.tile_bytes());
+    for (Index index = 0; index < panels_.count(); ++index) {
+      const Range tiles = panels_[index];
+      for_each(tiles.size() * blocks, [&](Index at) {
+        factor.pack(tiles.begin + at / blocks, at % blocks,
+                    panel.data() + at * factor.block_bytes());
+      });
+      for_each(streamed().tiles.count(),
+               [&](Index tile) { stream_tile(tile, tiles, panel.data(), c, options); });
+    }
+  }
+
+ private:
+  static Tiling cut(Index size, Index most, Index step, int threads) {
+    const Index tiles = round_up(ceil_div(size, most), threads);
+    return {size, round_up(ceil_div(size, tiles), step), step};
+  }
+
+  static Tiling cut_depth(Index depth, DType precision) {
+    return {depth, block_depth_bytes / size_of(precision), padded_depth(1, precision)};
+  }
+
+  const Factor& resident() const { return left_resident_ ? left_ : right_; }
+  const Factor& streamed() const { return left_resident_ ? right_ : left_; }
+
+  void stream_tile(Index tile, Range resident_tiles, std::byte* panel, const Matrix& c,
+                   const GemmOptions& options) const {
+    const Factor& factor = streamed();
+    const bool reused = resident_tiles.size() > 1;
+    const Buffer packed(reused ? factor.tile_bytes() : factor.block_bytes());
+    const Buffer sums(left_.tiles.tile * right_.tiles.tile * size_of(DType::f32));
+    for (Index other = resident_tiles.begin; other < resident_tiles.end; ++other) {
+      const Index row_tile = left_resident_ ? other : tile,
+                  col_tile = left_resident_ ? tile : other;
+      const Range rows = left_.tiles[row_tile], cols = right_.tiles[col_tile];
+      const Matrix product =
+          sums.matrix(DType::f32, round_up(rows.size(), row_step), round_up(cols.size(), col_step));
+      for (Index block = 0; block < factor.blocks.count(); ++block) {
+        std::byte* own = packed.data() + (reused ? block * factor.block_bytes() : 0);
+        if (other == resident_tiles.begin) factor.pack(tile, block, own);
+        onednn::multiply_packed(left_.packed_left(row_tile, block, left_resident_ ? panel : own),
+                                left_resident_ ? own : panel, product, block > 0);
+        panel += resident().block_bytes();
+        make_progress();
+      }
+      const Matrix result = product.block({0, rows.size()}, {0, cols.size()});
+      if (options.epilogue) options.epilogue(result, rows.begin, cols.begin);
+      update_matrix(result, c.block(rows, cols), {options.alpha, options.beta});
+    }
+  }
+
+  bool left_resident_;
+  Factor left_, right_;
+  Tiling panels_;  // Of the resident factor's tiles.
+};
+
+}  // namespace
+
+void packed_gemm(const ConstMatrix& a, const ConstMatrix& b, const Matrix& c, DType precision,
+                 const GemmOptions& options) {
+  const bool threaded = double(c.rows) * c.cols * a.cols > least_flops_per_thread;
+  const Tiling depths(a.cols, packed_depth_limit(precision), padded_depth(1, precision));
+  GemmOptions pass = options;
+  for (Index index = 0; index < depths.count(); ++index, pass.beta = 1) {
+    PackedProduct(a.col_block(depths[index]), b.row_block(depths[index]), precision,
+                  threaded ? thread_count() : 1)
+        .run(c, pass, threaded);
+  }
+}
+
+Index packed_scratch_bytes(Index m, Index n, Index k, DType precision, int threads) {
+  const Index line = size_of(precision) * std::min(k, packed_depth_limit(precision));
+  const Index padded_line = round_up(line, 64) + 64 * (line / block_depth_bytes);
+  const Index rows = std::min(round_up(m, 3 * row_step), tile_rows);
+  const Index cols = std::min(round_up(n, strip_cols), tile_cols);
+  const Index resident_lines = m <= n ? round_up(m, rows) : round_up(n, cols);
+  constexpr Index onednn_scratch = 65536;
+  return std::min(resident_bytes, resident_lines * padded_line) +
+         threads * ((m <= n ? cols : rows) * padded_line + rows * cols * 4 + onednn_scratch);
+}
+
+}  // namespace shardmesh::kernels
