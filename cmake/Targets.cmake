@@ -19,8 +19,9 @@ endfunction()
 
 # Adds the folder of each enabled part that has one below the current directory.
 function(shardmesh_add_parts)
+  file(GLOB present CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
   foreach(part IN LISTS SHARDMESH_PARTS)
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    if(${part}/CMakeLists.txt IN_LIST present)
       add_subdirectory(${part})
     endif()
   endforeach()
