@@ -1,0 +1,14 @@
+#pragma once
+
+// The whole C++ interface, but for the optional part text.
+
+#include "shardmesh/comm/agree.hpp"
+#include "shardmesh/comm/collectives.hpp"
+#include "shardmesh/comm/counters.hpp"
+#include "shardmesh/comm/mesh.hpp"
+#include "shardmesh/comm/program.hpp"
+#include "shardmesh/core/buffer.hpp"
+#include "shardmesh/core/error.hpp"
+#include "shardmesh/core/random.hpp"
+#include "shardmesh/core/threads.hpp"
+#include "shardmesh/kernels/gemm.hpp"
