@@ -1,4 +1,5 @@
 target_sources(shardmesh PRIVATE
+  activation.cpp
   blas_gemm.cpp
   copy.cpp
   gemm.cpp

@@ -1,4 +1,4 @@
-shardmesh_add_test(kernels SOURCES copy_test.cpp gemm_test.cpp)
+shardmesh_add_test(kernels SOURCES activation_test.cpp copy_test.cpp gemm_test.cpp)
 target_link_libraries(test-kernels PRIVATE hwy::hwy OpenBLAS::OpenBLAS)
 
 # The paths that other CPUs take: no bf16 arithmetic; no AVX-512; an OpenBLAS that is behind.
