@@ -1,0 +1,54 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <exception>
+#include <functional>
+#include <vector>
+
+namespace support {
+
+/// Adds a subcommand's options, and returns what runs it once they are parsed.
+using CommandSetup = std::function<int()> (*)(CLI::App&);
+
+/// A subcommand of this program. Defining one at namespace scope registers it.
+struct Command {
+  const char* name;
+  const char* summary;
+  CommandSetup setup;
+
+  Command(const char* command_name, const char* command_summary, CommandSetup command_setup)
+      : name(command_name), summary(command_summary), setup(command_setup) {
+    all().push_back(this);
+  }
+
+  static std::vector<const Command*>& all() {
+    static std::vector<const Command*> commands;
+    return commands;
+  }
+};
+
+/// The whole `main` of a program of subcommands.
+inline int run_command(const char* program, const char* description, int argc, char** argv) {
+  CLI::App app(description, program);
+  app.require_subcommand(1);
+  std::vector<std::pair<CLI::App*, std::function<int()>>> commands;
+  for (const Command* command : Command::all()) {
+    CLI::App* options = app.add_subcommand(command->name, command->summary);
+    commands.emplace_back(options, command->setup(*options));
+  }
+  try {
+    app.parse(argc, argv);
+    for (const auto& [options, run] : commands) {
+      if (options->parsed()) return run();
+    }
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}: {}\n", program, error.what());
+  }
+  return 1;
+}
+
+}  // namespace support
