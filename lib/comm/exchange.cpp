@@ -88,6 +88,7 @@ TransferId ExchangeState::post(Direction direction, int peer, const View& view,
   stream->append(id);
 
   if (peer == group_.rank()) return id;
+  if (direction == sending) bytes_sent_ += bytes;
   Counters& counters = engine().counters;
   (direction == sending ? counters.bytes_sent : counters.bytes_received) += bytes;
   if (direction == sending && group_.node_of(peer) != group_.node_of(group_.rank())) {
@@ -156,6 +157,8 @@ void Exchange::check_call(const Group& group, std::string_view operation,
 }
 
 const Group& Exchange::group() const { return state_->group(); }
+
+Index Exchange::bytes_sent() const { return state_->bytes_sent(); }
 
 TransferId Exchange::send(int peer, const ConstView& from, const TransferOptions& options) {
   const View view(const_cast<std::byte*>(from.data), from.dtype, from.shape, from.strides);

@@ -19,6 +19,7 @@ class ExchangeState {
   ~ExchangeState();
 
   const Group& group() const { return group_; }
+  Index bytes_sent() const { return bytes_sent_; }
   TransferId post(Direction direction, int peer, const View& view, const TransferOptions& options);
   TransferId join(std::span<const TransferId> transfers);
 
@@ -43,6 +44,7 @@ class ExchangeState {
   std::vector<Peer> peers_;
   std::vector<Stream*> busy_;
   std::exception_ptr failure_;
+  Index bytes_sent_ = 0;
 };
 
 }  // namespace shardmesh::detail

@@ -56,6 +56,8 @@ class Exchange {
   ~Exchange();
 
   const Group& group() const;
+  /// The bytes of all sends to other ranks that were posted so far.
+  Index bytes_sent() const;
 
   /// Posts a send, which starts at the next poll or wait. It is done when `from` may change.
   TransferId send(int peer, const ConstView& from, const TransferOptions& options = {});
