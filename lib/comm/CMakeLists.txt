@@ -12,6 +12,7 @@ target_sources(shardmesh PRIVATE
   message_link.cpp
   mpi_call.cpp
   program.cpp
+  reduction_tree.cpp
   ring_link.cpp
   self_link.cpp
   shared_segment.cpp

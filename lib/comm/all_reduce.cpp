@@ -1,21 +1,28 @@
+#include "comm/all_reduce.hpp"
+
 #include <bit>
 #include <deque>
 
 #include "comm/parts.hpp"
+#include "comm/reduction_tree.hpp"
 #include "shardmesh/comm/collectives.hpp"
 #include "shardmesh/core/buffer.hpp"
 
 namespace shardmesh {
+namespace detail {
 namespace {
 
-using detail::ring_neighbour;
+constexpr Index granule = 16;
 
-// Up to here the number of steps matters more than the bytes.
-constexpr Index short_bytes = Index{16} << 10;
-constexpr Index piece_bytes = Index{120} << 10;
+/// Whether the number of steps matters more than the bytes.
+bool is_short(const Group& group, Index bytes) {
+  // Doubling costs two ranks no extra bytes, only a copy, which a network hides.
+  const bool distant_pair = group.size() == 2 && !group.shares_memory_with(1 - group.rank());
+  return bytes <= (distant_pair ? Index{256} << 10 : Index{16} << 10);
+}
 
 /// Recursive doubling, after the ranks beyond a power of two have handed in their values.
-Request reduce_short(Exchange& exchange, View values, Combine how) {
+Request reduce_short(Exchange& exchange, View values, Combine how, double scale) {
   const int rank = exchange.group().rank(), size = exchange.group().size();
   const int paired = static_cast<int>(std::bit_floor(static_cast<unsigned>(size)));
   if (rank >= paired) {
@@ -38,6 +45,7 @@ Request reduce_short(Exchange& exchange, View values, Combine how) {
     if ((rank & bit) != 0) std::swap(own, other);
     kernels::combine(other, own, how);
   }
+  kernels::scale(own, scale);
   if (own.data != values.data) kernels::copy(own, values);
   if (has_guest) {
     exchange.send(rank + paired, values);
@@ -45,57 +53,154 @@ Request reduce_short(Exchange& exchange, View values, Combine how) {
   }
 }
 
-/// Each rank combines one piece of each segment and hands it round while it is still in cache.
-Request reduce_long(Exchange& scatter, Exchange& gather, View values, Combine how) {
-  const Group& group = scatter.group();
-  const Index segments = ceil_div(values.bytes(), piece_bytes * group.size());
-  const auto piece = [&](Index segment, int rank) {
-    const Range whole = balanced_part({0, values.size()}, segments, segment, 16);
-    return values.part(balanced_part(whole, group.size(), rank, 16));
-  };
-  // A network needs enough in flight to cover its round trip; a node does best with little.
-  bool one_node = true;
-  for (int rank = 1; rank < group.size(); ++rank)
-    one_node &= group.node_of(rank) == group.node_of(0);
-  const Index lead = one_node ? 2 : 32;
+/// A long reduction, as a pipeline of segments. A segment has one piece of each rank's part, which
+/// that rank sums and hands back while it is still in cache.
+class Pipeline {
+ public:
+  Pipeline(ReductionChannels& channels, const View& values, const Reduction& reduction)
+      : up_(channels.up),
+        down_(channels.down),
+        group_(up_.group()),
+        tree_(group_),
+        values_(values),
+        reduction_(reduction),
+        wire_(reduction.wire.value_or(values.dtype)),
+        gathers_(reduction.scatter.empty()),
+        parts_(gathers_ ? balanced_parts(values.size(), group_.size()) : reduction.scatter) {
+    // On the network a piece is whole messages; on a node, one record of the ring.
+    const bool one_node = tree_.node_count() == 1;
+    const Index piece_bytes = one_node ? Index{120} << 10 : 2 * group_.profile().chunk_bytes;
+    piece_size_ = std::max(granule, piece_bytes / size_of(wire_) / granule * granule);
+    for (const Range part : parts_)
+      segments_ = std::max(segments_, ceil_div(part.size(), piece_size_));
+    // A network needs enough in flight to cover its round trip; a node does best with little.
+    lead_ = one_node ? 2 : std::max(2, 64 / group_.size());
+  }
 
-  std::deque<TransferId> combined;
-  for (Index segment = 0; segment < segments + lead; ++segment) {
-    if (segment < segments) {
-      TransferId previous = no_transfer;
-      for (int step = 1; step < group.size(); ++step) {
-        const int owner = ring_neighbour(group, step), source = ring_neighbour(group, -step);
-        scatter.send(owner, piece(segment, owner));
-        previous = scatter.receive(source, piece(segment, group.rank()),
-                                   {.combine = how, .after = previous});
-        gather.receive(owner, piece(segment, owner));
-      }
-      combined.push_back(previous);
+  Request run() {
+    std::deque<Segment> open;
+    for (Index next = 0; next < segments_ || !open.empty();) {
+      for (; next < segments_ && std::ssize(open) <= lead_; ++next) open.push_back(begin(next));
+      co_await up_.done(open.front().summed);
+      finish(open.front());
+      open.pop_front();
     }
-    if (segment < lead) continue;
-    co_await scatter.done(combined.front());
-    combined.pop_front();
-    for (int step = 1; step < group.size(); ++step) {
-      gather.send(ring_neighbour(group, -step), piece(segment - lead, group.rank()));
+    co_await up_.all();
+    co_await down_.all();
+  }
+
+ private:
+  struct Segment {
+    Index index = 0;
+    View own_sum;
+    TransferId summed = no_transfer;   ///< Nothing on the way up needs `wide_sums` after it.
+    std::vector<TransferId> arrivals;  ///< Of each owner's result.
+    std::vector<Buffer> wide_sums;
+  };
+
+  View piece(Index segment, int owner) const {
+    const Index begin = parts_[owner].begin + segment * piece_size_;
+    return values_.part(intersect(parts_[owner], {begin, begin + piece_size_}));
+  }
+
+  /// Where a piece is summed: in place, unless that would round each step.
+  static View place_for_sum(Segment& segment, const View& piece) {
+    const DType wide = accumulator_of(piece.dtype);
+    if (wide == piece.dtype) return piece;
+    const View sum(segment.wide_sums.emplace_back(piece.size() * size_of(wide)).data(), wide,
+                   piece.size());
+    kernels::copy(piece, sum);
+    return sum;
+  }
+
+  Segment begin(Index index) {
+    Segment segment{.index = index};
+    std::vector<TransferId> last_uses;
+    for (int owner = 0; owner < group_.size(); ++owner) {
+      const View values = piece(index, owner);
+      const auto children = tree_.children(owner);
+      const View sum = children.empty() ? values : place_for_sum(segment, values);
+      TransferId last = no_transfer, arrival = no_transfer;
+      for (const int child : children)
+        last = up_.receive(child, sum, {reduction_.how, wire_, last});
+      if (owner == group_.rank()) {
+        segment.own_sum = sum;
+      } else {
+        last = up_.send(tree_.parent(owner), sum, {.wire = wire_, .after = last});
+        if (gathers_) arrival = down_.receive(tree_.parent(owner), values, {.wire = wire_});
+      }
+      if (!children.empty()) last_uses.push_back(last);
+      segment.arrivals.push_back(arrival);
+    }
+    segment.summed = up_.join(last_uses);
+    return segment;
+  }
+
+  void finish(const Segment& segment) {
+    const View result = piece(segment.index, group_.rank());
+    kernels::scale(segment.own_sum, reduction_.scale);
+    if (gathers_ && wire_ != result.dtype) {
+      // The owner must end with the bits that the others get.
+      const Buffer buffer(result.size() * size_of(wire_));
+      const View rounded(buffer.data(), wire_, result.size());
+      kernels::copy(segment.own_sum, rounded);
+      kernels::copy(rounded, result);
+    } else if (segment.own_sum.data != result.data) {
+      kernels::copy(segment.own_sum, result);
+    }
+    for (int owner = 0; gathers_ && owner < group_.size(); ++owner) {
+      for (const int child : tree_.children(owner)) {
+        down_.send(child, piece(segment.index, owner),
+                   {.wire = wire_, .after = segment.arrivals[owner]});
+      }
     }
   }
-  co_await scatter.all();
-  co_await gather.all();
-}
+
+  Exchange& up_;
+  Exchange& down_;
+  const Group& group_;
+  const ReductionTree tree_;
+  const View values_;
+  const Reduction& reduction_;
+  const DType wire_;
+  const bool gathers_;
+  const std::vector<Range> parts_;
+  Index piece_size_ = 0;
+  Index segments_ = 0;
+  Index lead_ = 0;
+};
 
 }  // namespace
 
-Request start_all_reduce(Group group, View values, Combine how) {
-  Exchange exchange(group, "all_reduce",
-                    {values.size(), static_cast<Index>(values.dtype), static_cast<Index>(how)});
-  values = detail::flat("all_reduce", values);
-  if (group.size() == 1) co_return;
-  if (values.bytes() <= short_bytes) {
-    co_await reduce_short(exchange, values, how);
+std::vector<Range> balanced_parts(Index total, int ranks) {
+  std::vector<Range> parts(ranks);
+  for (int rank = 0; rank < ranks; ++rank)
+    parts[rank] = balanced_part({0, total}, ranks, rank, granule);
+  return parts;
+}
+
+Request reduce(ReductionChannels& channels, View values, Reduction reduction) {
+  const Group& group = channels.up.group();
+  const DType wire = reduction.wire.value_or(values.dtype);
+  // Doubling would round a narrow sum at every step.
+  const bool sums_on_wire = wire == values.dtype && wire == accumulator_of(wire);
+  if (group.size() == 1) {
+    kernels::scale(values, reduction.scale);
+  } else if (sums_on_wire && reduction.scatter.empty() && is_short(group, values.bytes())) {
+    co_await reduce_short(channels.up, values, reduction.how, reduction.scale);
   } else {
-    Exchange gather(group, "all_reduce");
-    co_await reduce_long(exchange, gather, values, how);
+    Pipeline pipeline(channels, values, reduction);
+    co_await pipeline.run();
   }
+}
+
+}  // namespace detail
+
+Request start_all_reduce(Group group, View values, Combine how) {
+  const auto type = static_cast<Index>(values.dtype), kind = static_cast<Index>(how);
+  detail::ReductionChannels channels(group, "all_reduce", {values.size(), type, kind});
+  const detail::Reduction reduction{.how = how};
+  co_await detail::reduce(channels, detail::flat("all_reduce", values), reduction);
 }
 
 }  // namespace shardmesh
