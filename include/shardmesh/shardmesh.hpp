@@ -12,3 +12,6 @@
 #include "shardmesh/core/random.hpp"
 #include "shardmesh/core/threads.hpp"
 #include "shardmesh/kernels/gemm.hpp"
+#include "shardmesh/sparse/bucketed_reducer.hpp"
+#include "shardmesh/sparse/gradient_reducer.hpp"
+#include "shardmesh/sparse/row_sums.hpp"

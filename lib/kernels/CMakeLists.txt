@@ -7,6 +7,8 @@ target_sources(shardmesh PRIVATE
   onednn.cpp
   packed_gemm.cpp
   packing.cpp
+  select.cpp
+  sparse_coding.cpp
   transpose.cpp
 )
 
