@@ -1,0 +1,1 @@
+target_sources(shardmesh PRIVATE npy.cpp npy_header.cpp tile_file.cpp)

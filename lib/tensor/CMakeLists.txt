@@ -1,0 +1,1 @@
+target_sources(shardmesh PRIVATE create.cpp distribution.cpp tensor.cpp)
