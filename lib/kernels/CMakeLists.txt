@@ -3,10 +3,12 @@ target_sources(shardmesh PRIVATE
   blas_gemm.cpp
   copy.cpp
   gemm.cpp
+  indexed_rows.cpp
   matrix_update.cpp
   onednn.cpp
   packed_gemm.cpp
   packing.cpp
+  router.cpp
   select.cpp
   sparse_coding.cpp
   transpose.cpp
