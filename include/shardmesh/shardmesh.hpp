@@ -11,6 +11,7 @@
 #include "shardmesh/core/error.hpp"
 #include "shardmesh/core/random.hpp"
 #include "shardmesh/core/threads.hpp"
+#include "shardmesh/gemm/gemm.hpp"
 #include "shardmesh/io/npy.hpp"
 #include "shardmesh/kernels/activation.hpp"
 #include "shardmesh/kernels/gemm.hpp"
