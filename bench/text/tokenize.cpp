@@ -19,7 +19,7 @@ struct Options {
   std::string vocabulary;
   std::string text;
   bool cased = false;
-  int repeats = 15;
+  int repeats = 9;
   bool json = false;
 };
 
@@ -32,13 +32,16 @@ std::vector<std::string_view> lines_of(std::string_view text) {
   return lines;
 }
 
-/// The median time of `pass`, after a warm-up. The tokenizer keeps no cache between passes.
-double time_passes(int repeats, sm::FunctionRef<void()> pass) {
-  pass();
+/// The median time of `pass`, after a warm-up. Each one gets a new tokenizer, whose cache of recent
+/// words is empty.
+double time_passes(int repeats, const sm::Tokenizer& model,
+                   sm::FunctionRef<void(const sm::Tokenizer&)> pass) {
+  pass(model);
   std::vector<double> seconds;
   for (int repeat = 0; repeat < repeats; ++repeat) {
+    const sm::Tokenizer tokenizer(model.vocabulary(), model.rules(), model.special_tokens());
     const auto start = std::chrono::steady_clock::now();
-    pass();
+    pass(tokenizer);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     seconds.push_back(taken.count());
   }
@@ -62,15 +65,15 @@ int run(const Options& options) {
 
   std::vector<sm::TokenId> whole, singly;
   sm::TokenBatch batch;
-  const double seconds = time_passes(options.repeats, [&] {
+  const double seconds = time_passes(options.repeats, tokenizer, [&](const auto& fresh) {
     whole.clear();
-    tokenizer.append(text, whole);
+    fresh.append(text, whole);
   });
-  const double batch_seconds =
-      time_passes(options.repeats, [&] { batch = tokenizer.encode_batch(lines); });
-  const double line_seconds = time_passes(options.repeats, [&] {
+  const double batch_seconds = time_passes(
+      options.repeats, tokenizer, [&](const auto& fresh) { batch = fresh.encode_batch(lines); });
+  const double line_seconds = time_passes(options.repeats, tokenizer, [&](const auto& fresh) {
     singly.clear();
-    for (const std::string_view line : lines) tokenizer.append(line, singly);
+    for (const std::string_view line : lines) fresh.append(line, singly);
   });
   if (whole != expected || batch.ids != expected || singly != expected) {
     throw sm::Error("the ids depend on how the text is split");

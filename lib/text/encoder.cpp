@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstring>
-#include <memory>
+#include <atomic>
 
 #include "core/fail.hpp"
 #include "shardmesh/text/tokenizer.hpp"
@@ -12,21 +10,11 @@
 namespace shardmesh::text {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
-
 constexpr std::size_t block_bytes = 1 << 14;
 /// A block is longer only to end a word. This keeps its indices within 32 bits.
-constexpr std::size_t word_bytes_limit = 1 << 30;
-constexpr std::size_t key_bytes = 12;
-/// How far reads and writes of a fixed size may run past the end of an array's contents.
-constexpr std::size_t slack = 128;
+constexpr std::size_t word_bytes_limit = 1 << 29;
 
-template <class T>
-T load(const void* bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof value);
-  return value;
-}
+std::atomic<std::uint64_t> encoders_made = 0;
 
 /// Copies a run that is usually at most `usual` long with no branch to mispredict.
 template <std::size_t usual, class T>
@@ -36,222 +24,169 @@ T* copy_short(const T* from, std::size_t count, T* to) {
   return to + count;
 }
 
-/// What keeps the first bytes of a key. A chunk too long for one keeps none, and matches no entry.
-constexpr auto key_masks = [] {
-  std::array<std::array<std::uint8_t, 16>, key_bytes + 2> masks{};
-  for (std::size_t length = 0; length <= key_bytes; ++length) {
-    std::fill_n(masks[length].begin(), length, 0xFF);
+/// Makes `count` look-ups, each begun well before it is finished, so that their waits overlap.
+template <class Begin, class Finish>
+void look_up(std::uint32_t count, const Begin& begin, const Finish& finish) {
+  constexpr std::uint32_t batch = 128;
+  std::array<decltype(begin(0)), batch> probes;
+  for (std::uint32_t first = 0; first < count; first += batch) {
+    const std::uint32_t size = std::min(batch, count - first);
+    for (std::uint32_t index = 0; index < size; ++index) probes[index] = begin(first + index);
+    for (std::uint32_t index = 0; index < size; ++index) finish(first + index, probes[index]);
   }
-  return masks;
-}();
-
-/// The vector that every CPU has, so that nothing is chosen at run time.
-using Bytes = std::uint8_t __attribute__((vector_size(16)));
-
-Bytes within(Bytes bytes, std::uint8_t low, std::uint8_t high) {
-  return std::bit_cast<Bytes>(bytes - low <= static_cast<std::uint8_t>(high - low));
-}
-
-/// One bit for each byte of a comparison's result.
-std::uint64_t bits_of(Bytes mask) {
-  const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(mask & 1);
-  constexpr std::uint64_t gather = 0x0102040810204080;
-  return halves[0] * gather >> 56 | halves[1] * gather >> 56 << 8;
-}
-
-template <class T>
-using Array = std::unique_ptr<T[]>;
-
-template <class T>
-void allocate(Array<T>& array, std::size_t count) {
-  array = std::make_unique_for_overwrite<T[]>(count + slack);
 }
 
 }  // namespace
 
-/// The work space for one block of text.
-struct Encoder::Block {
-  explicit Block(std::size_t capacity) {
-    allocate(text, capacity);
-    allocate(starts, capacity / 64);
-    allocate(stops, capacity / 64);
-    allocate(offsets, capacity);
-    allocate(chunk_ids, capacity);
-    allocate(missed, capacity);
-    allocate(missed_text, 2 * capacity);
-    allocate(letters, Normalizer::room_for(2 * capacity));
-    allocate(piece_ids, Normalizer::room_for(2 * capacity));
-    allocate(piece_ends, capacity);
-    allocate(ids, Normalizer::room_for(capacity));
-  }
+/// The stages for one block of text, and their work space.
+class Encoder::Block {
+ public:
+  explicit Block(std::size_t capacity)
+      : chunks_(capacity),
+        chunk_ids_(padded_array<TokenId>(capacity)),
+        misses_(padded_array<std::uint32_t>(capacity)),
+        answers_(padded_array<Answer>(capacity)),
+        unseen_(padded_array<std::uint32_t>(capacity)),
+        unseen_text_(padded_array<char>(2 * capacity)),
+        letters_(padded_array<Letter>(Normalizer::room_for(2 * capacity))),
+        piece_ids_(padded_array<TokenId>(Normalizer::room_for(2 * capacity))),
+        piece_ends_(padded_array<std::uint32_t>(capacity)),
+        ids_(padded_array<TokenId>(Normalizer::room_for(capacity))) {}
 
-  /// Copies `source`, with ASCII in lower case if asked, and finds where its chunks lie.
-  void scan(std::string_view source, bool lowercase, bool mark_lines) {
-    size = source.size();
-    std::memcpy(text.get(), source.data(), size);
-    std::memset(&text[size], ' ', slack);
-    const std::uint8_t case_bit = lowercase ? 0x20 : 0;
-    const std::uint8_t line_mask = mark_lines ? 0xFF : 0;
-    std::uint64_t after_letter = 0, after_single = 0;
-    for (std::size_t group = 0; group <= size / 64; ++group) {
-      std::uint64_t separators = 0, singles = 0;
-      for (int shift = 0; shift < 64; shift += 16) {
-        char* const place = &text[64 * group + shift];
-        const auto bytes = load<Bytes>(place);
-        const Bytes folded = bytes | (within(bytes, 'A', 'Z') & case_bit);
-        std::memcpy(place, &folded, sizeof folded);
-        const Bytes punctuation =
-            within(bytes, '!', '~') & ~(within(bytes | 0x20, 'a', 'z') | within(bytes, '0', '9'));
-        const auto line_feeds = std::bit_cast<Bytes>(bytes == '\n');
-        const auto blanks =
-            std::bit_cast<Bytes>((bytes == ' ') | (bytes == '\t') | (bytes == '\r'));
-        separators |= bits_of(punctuation | line_feeds | blanks) << shift;
-        singles |= bits_of(punctuation | (line_feeds & line_mask)) << shift;
-      }
-      starts[group] = singles | (~separators & ~(~separators << 1 | after_letter));
-      stops[group] = separators | singles << 1 | after_single;
-      after_letter = ~separators >> 63;
-      after_single = singles >> 63;
+  bool append(const Encoder& encoder, std::string_view text, bool mark_lines, RecentChunks& recent,
+              std::vector<TokenId>& ids) {
+    chunks_.cut(text, encoder.rules().lowercase, mark_lines);
+    const auto misses = find_whole_words(encoder.whole_words_);
+    const auto unseen = find_recent(misses, recent, encoder.serial_number_);
+    if (!unseen.empty() && !match(unseen, encoder)) return false;
+    ids.insert(ids.end(), ids_.get(), splice(misses));
+    for (const std::uint32_t miss : unseen) {
+      recent.add(recent.probe(chunks_, misses[miss], encoder.serial_number_),
+                 {answers_[miss].ids, answers_[miss].size});
     }
-    stops[size / 64 + 1] = ~0ULL;
+    return true;
   }
 
-  /// The length of the chunk at `offset`, or `most` if that is less. `most` is at most 56.
-  std::uint32_t length_at(std::uint32_t offset, int most) const {
-    const auto bits = load<std::uint64_t>(reinterpret_cast<const char*>(stops.get()) + offset / 8);
-    return std::countr_zero(bits >> offset % 8 >> 1 | 1ULL << (most - 1)) + 1;
+ private:
+  using Numbers = std::span<const std::uint32_t>;
+  struct Answer {
+    const TokenId* ids;
+    std::size_t size;
+  };
+
+  /// Returns the chunks that are not whole words: the misses.
+  Numbers find_whole_words(const WholeWords& whole_words) {
+    std::uint32_t* out = misses_.get();
+    TokenId* const ids = chunk_ids_.get();
+    look_up(
+        chunks_.size(), [&](std::uint32_t chunk) { return whole_words.probe(chunks_, chunk); },
+        [&](std::uint32_t chunk, const WholeWords::Probe& probe) {
+          const bool found = probe.found();
+          ids[chunk] = probe.id();
+          *out = chunk;
+          out += static_cast<int>(!found);
+        });
+    return {misses_.get(), out};
   }
 
-  /// The ids of all chunks, in order.
-  std::span<const TokenId> splice() {
-    TokenId* out = ids.get();
-    std::uint32_t chunk = 0, piece = 0;
-    for (std::uint32_t miss = 0; miss < miss_count; ++miss) {
-      out = copy_short<32>(&chunk_ids[chunk], missed[miss] - chunk, out);
-      out = copy_short<16>(&piece_ids[piece], piece_ends[miss] - piece, out);
-      chunk = missed[miss] + 1;
-      piece = piece_ends[miss];
+  /// Answers the misses that were seen lately, and returns the others' places among the misses.
+  Numbers find_recent(Numbers misses, const RecentChunks& recent, std::uint64_t encoder) {
+    std::uint32_t* out = unseen_.get();
+    look_up(
+        misses.size(),
+        [&](std::uint32_t miss) { return recent.probe(chunks_, misses[miss], encoder); },
+        [&](std::uint32_t miss, const RecentChunks::Probe& probe) {
+          const bool found = probe.found();
+          answers_[miss] = {probe.ids().data(), probe.ids().size()};
+          *out = miss;
+          out += static_cast<int>(!found);
+        });
+    return {unseen_.get(), out};
+  }
+
+  /// Answers the other misses, as the lines of one text. Returns false if it is not UTF-8.
+  bool match(Numbers unseen, const Encoder& encoder) {
+    constexpr std::uint32_t usual_length = 48;
+    char* out = unseen_text_.get();
+    for (const std::uint32_t miss : unseen) {
+      const std::uint32_t chunk = misses_[miss];
+      std::size_t length = chunks_.length(chunk, usual_length + 1);
+      if (length > usual_length) length = chunks_.full_length(chunk);
+      out = copy_short<usual_length>(chunks_.bytes(chunk), length, out);
+      *out++ = '\n';
     }
-    return {ids.get(), std::copy(&chunk_ids[chunk], &chunk_ids[chunk_count], out)};
+    Letter* const end = encoder.normalizer_.normalize({unseen_text_.get(), out}, letters_.get());
+    if (end == nullptr) return false;
+    piece_ends_[0] = 0;
+    encoder.trie_.match({letters_.get(), end}, piece_ids_.get(), &piece_ends_[1]);
+    for (std::size_t line = 0; line < unseen.size(); ++line) {
+      answers_[unseen[line]] = {&piece_ids_[piece_ends_[line]],
+                                piece_ends_[line + 1] - piece_ends_[line]};
+    }
+    return true;
   }
 
-  Array<char> text;
-  std::size_t size = 0;
-  /// A bit for each byte: a chunk starts here; no chunk goes on through here.
-  Array<std::uint64_t> starts, stops;
+  /// Writes the ids of all chunks to `ids_`, and returns their end.
+  TokenId* splice(Numbers misses) {
+    const TokenId* const chunk_ids = chunk_ids_.get();
+    const Answer* answer = answers_.get();
+    TokenId* out = ids_.get();
+    std::uint32_t chunk = 0;
+    for (const std::uint32_t miss : misses) {
+      out = copy_short<32>(chunk_ids + chunk, miss - chunk, out);
+      out = copy_short<RecentChunks::most_ids>(answer->ids, answer->size, out);
+      chunk = miss + 1;
+      ++answer;
+    }
+    return std::copy(chunk_ids + chunk, chunk_ids + chunks_.size(), out);
+  }
 
-  /// For each chunk, its place in `text` and its id in the table.
-  Array<std::uint32_t> offsets;
-  Array<TokenId> chunk_ids;
-  std::uint32_t chunk_count = 0;
-
-  /// The chunks that the table lacks: their numbers, their text at one a line, and their pieces.
-  Array<std::uint32_t> missed;
-  std::uint32_t miss_count = 0;
-  Array<char> missed_text;
-  Array<Letter> letters;
-  Array<TokenId> piece_ids;
-  Array<std::uint32_t> piece_ends;
-
-  Array<TokenId> ids;
+  Chunks chunks_;
+  std::unique_ptr<TokenId[]> chunk_ids_;
+  std::unique_ptr<std::uint32_t[]> misses_;
+  std::unique_ptr<Answer[]> answers_;
+  std::unique_ptr<std::uint32_t[]> unseen_;
+  std::unique_ptr<char[]> unseen_text_;
+  std::unique_ptr<Letter[]> letters_;
+  std::unique_ptr<TokenId[]> piece_ids_;
+  std::unique_ptr<std::uint32_t[]> piece_ends_;
+  std::unique_ptr<TokenId[]> ids_;
 };
 
 Encoder::Encoder(const Vocabulary& vocabulary, const WordRules& rules)
     : normalizer_(rules),
       trie_(vocabulary, rules.max_word_length),
-      whole_words_(
-          std::bit_ceil<std::size_t>(std::clamp<Index>(4 * vocabulary.size(), 2, 1 << 18))),
-      hash_shift_(std::countl_zero<std::uint64_t>(whole_words_.size() - 1)) {
+      serial_number_(++encoders_made) {
+  // Earlier pieces are commoner, and so get the first pick of places.
   std::vector<TokenId> ids = vocabulary.sorted_ids();
   std::sort(ids.begin(), ids.end());
-  add_whole_word("\n", Tokenizer::line_end);
-  for (const TokenId id : ids) add_whole_word(vocabulary.pieces()[id], id);
+  whole_words_.add("\n", Tokenizer::line_end);
+  for (const TokenId id : ids) {
+    if (is_whole_word(vocabulary.pieces()[id])) whole_words_.add(vocabulary.pieces()[id], id);
+  }
 }
 
-std::size_t Encoder::place_of(const Entry& entry) const {
-  return (entry.head + entry.tail * 0x2545F4914F6CDD1DULL) * 0x9E3779B97F4A7C15 >> hash_shift_;
-}
-
-// Adds a piece if it is one word that normalises to itself.
-void Encoder::add_whole_word(std::string_view word, TokenId id) {
-  if (word.size() > key_bytes) return;
-  std::array<Letter, 2 * key_bytes + 2> letters;
-  const Letter* const end = normalizer_.normalize(word, letters.data());
-  if (end - letters.data() > rules().max_word_length) return;
-  std::string_view rest = word;
+bool Encoder::is_whole_word(std::string_view piece) const {
+  if (piece.size() > WholeWords::key_bytes) return false;
+  std::array<Letter, Normalizer::room_for(WholeWords::key_bytes)> letters;
+  const Letter* const end = normalizer_.normalize(piece, letters.data());
   for (const Letter* letter = letters.data(); letter < end; ++letter) {
-    if (*letter != make_letter(take_character(rest), letter == letters.data())) return;
+    if (*letter != make_letter(take_character(piece), letter == letters.data())) return false;
   }
-  if (!rest.empty()) return;
-  std::array<char, key_bytes> key{};
-  std::copy(word.begin(), word.end(), key.begin());
-  const Entry entry{load<std::uint64_t>(&key[0]), load<std::uint32_t>(&key[8]), id};
-  Entry& place = whole_words_[place_of(entry)];
-  if (place.head == Entry{}.head) place = entry;
-}
-
-void Encoder::look_up_chunks(Block& block) const {
-  std::uint32_t* __restrict const offsets = block.offsets.get();
-  std::uint32_t* __restrict const missed = block.missed.get();
-  TokenId* __restrict const chunk_ids = block.chunk_ids.get();
-  std::uint32_t chunks = 0, misses = 0;
-  for (std::uint32_t group = 0; group <= block.size / 64; ++group) {
-    for (std::uint64_t starts = block.starts[group]; starts != 0; starts &= starts - 1) {
-      offsets[chunks++] = 64 * group + std::countr_zero(starts);
-    }
-  }
-  offsets[chunks] = block.size;
-  for (std::uint32_t chunk = 0; chunk < chunks; ++chunk) {
-    const char* const bytes = &block.text[offsets[chunk]];
-    const auto& mask = key_masks[block.length_at(offsets[chunk], key_bytes + 1)];
-    const Entry key{load<std::uint64_t>(bytes) & load<std::uint64_t>(&mask[0]),
-                    load<std::uint32_t>(bytes + 8) & load<std::uint32_t>(&mask[8])};
-    const Entry& entry = whole_words_[place_of(key)];
-    chunk_ids[chunk] = entry.id;
-    missed[misses] = chunk;
-    misses += static_cast<std::uint32_t>(((entry.head ^ key.head) | (entry.tail ^ key.tail)) != 0);
-  }
-  block.chunk_count = chunks;
-  block.miss_count = misses;
-}
-
-bool Encoder::match_missed_chunks(Block& block) const {
-  constexpr int usual_length = 48;
-  char* out = block.missed_text.get();
-  for (const std::uint32_t chunk : std::span(block.missed.get(), block.miss_count)) {
-    const std::uint32_t offset = block.offsets[chunk];
-    std::size_t length = block.length_at(offset, usual_length + 1);
-    if (length > usual_length) {
-      const std::string_view spaced(&block.text[offset], block.offsets[chunk + 1] - offset);
-      length = spaced.find_last_not_of(ascii_spaces) + 1;
-    }
-    out = copy_short<usual_length>(&block.text[offset], length, out);
-    *out++ = '\n';
-  }
-  Letter* const end = normalizer_.normalize({block.missed_text.get(), out}, block.letters.get());
-  if (end == nullptr) return false;
-  trie_.match({block.letters.get(), end}, block.piece_ids.get(), block.piece_ends.get());
-  return true;
+  return piece.empty() && end - letters.data() <= rules().max_word_length;
 }
 
 bool Encoder::append(std::string_view text, bool mark_lines, std::vector<TokenId>& ids) const {
-  const auto append_block = [&](Block& block, std::string_view source) {
-    block.scan(source, rules().lowercase, mark_lines);
-    look_up_chunks(block);
-    if (block.miss_count > 0 && !match_missed_chunks(block)) return false;
-    const std::span<const TokenId> found = block.splice();
-    ids.insert(ids.end(), found.begin(), found.end());
-    return true;
-  };
+  thread_local RecentChunks recent;
   thread_local Block usual_block(2 * block_bytes);
   while (!text.empty()) {
     std::size_t size = std::min(text.size(), block_bytes);
     while (size < text.size() && !starts_with_separator(text.substr(size), rules())) {
       if (++size > word_bytes_limit) fail("encode: a word is over {} bytes long", word_bytes_limit);
     }
-    const std::unique_ptr<Block> long_block =
-        size > 2 * block_bytes ? std::make_unique<Block>(size) : nullptr;
-    if (!append_block(long_block ? *long_block : usual_block, text.substr(0, size))) return false;
+    const auto long_block = size > 2 * block_bytes ? std::make_unique<Block>(size) : nullptr;
+    Block& block = long_block ? *long_block : usual_block;
+    if (!block.append(*this, text.substr(0, size), mark_lines, recent, ids)) return false;
     text.remove_prefix(size);
   }
   return true;

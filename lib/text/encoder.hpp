@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/chunk_tables.hpp"
 #include "text/normalizer.hpp"
 #include "text/piece_trie.hpp"
 
@@ -11,9 +12,9 @@ namespace shardmesh::text {
 
 /// Turns text without special tokens into ids.
 ///
-/// It cuts a block of text into chunks at ASCII white space and punctuation. Most chunks are one
-/// piece, which one probe of a hash table finds. The others are gathered, normalised and matched
-/// in one go, and their ids spliced in.
+/// It cuts a block of text into chunks. Most are one piece, and most others were seen lately. Those
+/// that are left are gathered, normalised and matched in one go. Each stage is a loop of its own
+/// over the block, which hardly branches, so that its waits for memory overlap.
 class Encoder {
  public:
   /// The vocabulary must have [UNK].
@@ -26,25 +27,16 @@ class Encoder {
   bool append(std::string_view text, bool mark_lines, std::vector<TokenId>& ids) const;
 
  private:
-  /// A chunk of up to 12 bytes that is one piece. An empty entry holds a space, as no chunk does.
-  struct Entry {
-    std::uint64_t head = ' ';
-    std::uint32_t tail = 0;
-    TokenId id = 0;
-  };
-  struct Block;
+  class Block;
 
-  std::size_t place_of(const Entry& entry) const;
-  void add_whole_word(std::string_view word, TokenId id);
-  void look_up_chunks(Block& block) const;
-  bool match_missed_chunks(Block& block) const;
+  /// True if a piece is one word that normalises to itself, and short enough for `WholeWords`.
+  bool is_whole_word(std::string_view piece) const;
 
   Normalizer normalizer_;
   PieceTrie trie_;
-  /// One entry a place. Of two pieces that want a place, the later and so rarer is left to the
-  /// trie.
-  std::vector<Entry> whole_words_;
-  int hash_shift_;
+  WholeWords whole_words_;
+  /// No two encoders of a process have the same.
+  std::uint64_t serial_number_;
 };
 
 }  // namespace shardmesh::text

@@ -29,7 +29,7 @@ class Normalizer {
   const WordRules& rules() const { return rules_; }
 
   /// The room that `normalize` needs for a text of so many bytes, with one letter to spare.
-  static std::size_t room_for(std::size_t bytes) { return 2 * bytes + 2; }
+  static constexpr std::size_t room_for(std::size_t bytes) { return 2 * bytes + 2; }
 
   /// Writes the letters of `text` and returns their end, or null if the text is not UTF-8.
   Letter* normalize(std::string_view text, Letter* out) const;

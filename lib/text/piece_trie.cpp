@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 
 namespace shardmesh::text {
 namespace {
@@ -134,8 +135,12 @@ PieceTrie::PieceTrie(const Vocabulary& vocabulary, int max_word_length)
   const std::vector<Spelling> spellings = spell(vocabulary, max_word_length_, letters);
   symbols_ = number_characters(letters);
   for (Letter& letter : letters) letter = symbol_of(letter);
-  Builder(nodes_, *std::max_element(symbols_.begin(), symbols_.end()) + 2)
+  std::vector<Node> nodes;
+  Builder(nodes, *std::max_element(symbols_.begin(), symbols_.end()) + 2)
       .add_children(spellings, 0, 0);
+  // A large Buffer lies in huge pages, which spares the walks most misses of the TLB.
+  nodes_ = Buffer(std::ssize(nodes) * Index{sizeof(Node)});
+  std::uninitialized_copy(nodes.begin(), nodes.end(), nodes_.as<Node>().begin());
 }
 
 PieceTrie::Symbol PieceTrie::symbol_of(Letter letter) const {
@@ -145,6 +150,8 @@ PieceTrie::Symbol PieceTrie::symbol_of(Letter letter) const {
 /// The greedy match of one stretch of whole words.
 struct PieceTrie::Walk {
   std::uint32_t node;
+  /// Where the next symbol leads, if `node` has that child.
+  std::uint32_t child;
   /// The last symbol that led to `node`.
   std::uint32_t position;
   /// The longest piece on the way to `node`, and its last symbol.
@@ -159,20 +166,22 @@ struct PieceTrie::Walk {
 // One walk alone waits for memory at each letter and mispredicts at each piece. So several take
 // turns, with steps that do not branch.
 void PieceTrie::walk_together(std::span<Walk> walks, const Symbol* symbols, Match* matches) const {
-  const Node* const nodes = nodes_.data();
+  const Node* const nodes = nodes_.as<Node>().data();
   const auto unfinished = [](const Walk& walk) { return walk.position < walk.end; };
   while (!walks.empty()) {
     std::uint32_t steps = ~0U;
     for (const Walk& walk : walks) steps = std::min(steps, walk.end - walk.position);
     for (; steps > 0; --steps) {
       for (Walk& walk : walks) {
-        const std::uint32_t child = nodes[walk.node].base + symbols[walk.position + 1];
+        const std::uint32_t child = walk.child;
         const bool goes_on = nodes[child].parent == walk.node;
         const std::uint32_t node = select(goes_on, child, symbols[walk.longest_position + 1]);
         const std::uint32_t position = select(goes_on, walk.position, walk.longest_position) + 1;
         const Match match = nodes[node].match, longest = walk.longest;
         const std::uint32_t out = walk.out;
         walk.node = node;
+        walk.child = nodes[node].base + symbols[position + 1];
+        __builtin_prefetch(&nodes[walk.child].parent);
         walk.position = position;
         walk.longest = select(match < 0, longest, match);
         walk.longest_position = select(match < 0, walk.longest_position, position);
@@ -192,15 +201,17 @@ void PieceTrie::match(std::span<Letter> letters, TokenId* ids, std::uint32_t* li
     word = select(is_initial(letters[index]), index, word);
     symbols[index] = index - word < max_length ? symbol_of(letters[index]) : foreign_symbol;
   }
-  symbols[size] = symbol_of(line_feed);
+  symbols[size] = symbols[size + 1] = symbol_of(line_feed);
 
-  std::array<Walk, 12> all_walks;
+  std::array<Walk, 32> all_walks;
   const std::uint32_t stretch = std::max<std::uint32_t>(size / all_walks.size() + 1, 16);
   std::size_t walk_count = 0;
   for (std::uint32_t begin = 0, end = 0; begin < size; begin = end) {
     for (end = std::min(begin + stretch, size); !is_initial(symbols[end]);) ++end;
     const Symbol first = symbols[begin];
-    all_walks[walk_count++] = {first, begin, nodes_[first].match, begin, begin, begin, end};
+    const Node& node = nodes_.as<Node>()[first];
+    all_walks[walk_count++] = {
+        first, node.base + symbols[begin + 1], begin, node.match, begin, begin, begin, end};
   }
   const std::span walks(all_walks.data(), walk_count);
   walk_together(walks, symbols, ids);

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "shardmesh/core/buffer.hpp"
 #include "shardmesh/text/vocabulary.hpp"
 #include "text/normalizer.hpp"
 
@@ -19,8 +20,8 @@ class PieceTrie {
   PieceTrie(const Vocabulary& vocabulary, int max_word_length);
 
   /// Splits lines of words into pieces. Writes their ids to `ids`, and for each line feed the
-  /// number of ids before it to `line_ends`. `letters` is overwritten. All three need room for one
-  /// element more than there are letters.
+  /// number of ids before it to `line_ends`. `letters` is overwritten. All three need room for two
+  /// elements more than there are letters.
   void match(std::span<Letter> letters, TokenId* ids, std::uint32_t* line_ends) const;
 
  private:
@@ -43,7 +44,7 @@ class PieceTrie {
 
   /// The even symbol of each character. The last entry stands for all later characters.
   std::vector<Symbol> symbols_;
-  std::vector<Node> nodes_;
+  Buffer nodes_;
   TokenId unknown_;
   std::uint32_t max_word_length_;
 };

@@ -1,5 +1,7 @@
 #include "shardmesh/text/tokenizer.hpp"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <array>
 
@@ -116,7 +118,7 @@ Tokenizer Tokenizer::load(const std::filesystem::path& path, WordRules rules) {
       fail("{}: {}", path.string(), error.what());
     }
   };
-  if (path.extension() == ".json") {
+  if (strcasecmp(path.extension().c_str(), ".json") == 0) {
     const std::string contents = text::read_vocabulary_file(path);
     return naming_the_file([&] { return text::parse_tokenizer_json(contents); });
   }

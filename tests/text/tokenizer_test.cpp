@@ -124,6 +124,32 @@ TEST_CASE("invalid UTF-8 is refused, and appends nothing") {
   REQUIRE_ERROR(tokenizer.encode_batch(texts), "text 1: invalid UTF-8 at byte 1");
 }
 
+TEST_CASE("a word seen before has the same ids, and each tokenizer its own") {
+  const auto first = tokenizer_of({"a", "##a", "##b"}), second = tokenizer_of({"##b", "a", "##a"});
+  for (std::size_t length = 1; length < 40; ++length) {
+    for (const char last : {'a', 'b', 'a'}) {
+      const std::string word = repeated("a", length) + last;
+      Ids ids(length + 1, 2);
+      ids.front() = 1;
+      ids.back() = last == 'a' ? 2 : 3;
+      REQUIRE(first.encode(word) == ids);
+      REQUIRE(first.encode(word) == ids);
+      for (sm::TokenId& id : ids) id = id % 3 + 1;
+      REQUIRE(second.encode(word) == ids);
+    }
+  }
+  // Long words of few pieces, which differ only past the bytes that are compared.
+  const std::string stem = repeated("a", 30);
+  const auto tokenizer =
+      tokenizer_of({stem + "a", stem + "b", stem.substr(0, 12), stem.substr(0, 24)});
+  for (int pass = 0; pass < 2; ++pass) {
+    for (sm::TokenId id = 1; id <= 4; ++id) {
+      REQUIRE(tokenizer.encode(tokenizer.vocabulary().piece(id)) == Ids{id});
+    }
+    REQUIRE(tokenizer.encode(stem.substr(0, 13) + " " + stem.substr(0, 25)) == Ids{0, 0});
+  }
+}
+
 TEST_CASE("random vocabularies give the ids of a plain greedy match") {
   const Strings letters{"a", "b", "c", "0", "я", "ก", "\U0001E922"};
   const Strings alone{".", "#", "—", "中"}, blanks{" ", "\n", " \t ", "\u00A0"};

@@ -58,7 +58,7 @@ TEST_CASE("a bad vocabulary is named with its cause") {
 
 TEST_CASE("a tokenizer.json brings its rules and its special tokens") {
   for (const std::string& contents : {json, "\uFEFF" + json}) {
-    REQUIRE(load("tokenizer.json", contents).encode("É aaa<e>aaaa A") == Ids{1, 2, 3, 3, 4, 0, 0});
+    REQUIRE(load("Tokenizer.JSON", contents).encode("É aaa<e>aaaa A") == Ids{1, 2, 3, 3, 4, 0, 0});
   }
   REQUIRE(load_changed("\"lowercase\": false", "\"lowercase\": true").encode("Á") == Ids{2});
   REQUIRE(load_changed("null", "true").encode("á Á") == Ids{2, 0});

@@ -26,7 +26,8 @@ struct TokenBatch {
 
 /// BERT's WordPiece tokenizer, with the ids of Hugging Face's. It never changes, so any number of
 /// threads may use one at once, and copies share their tables. Encoding adds no special tokens, and
-/// throws if the text is not UTF-8.
+/// throws if the text is not UTF-8. A thread that encodes keeps about 3 MB of recent words and work
+/// space until it ends.
 class Tokenizer {
  public:
   /// What `append_lines` writes for a line feed.
