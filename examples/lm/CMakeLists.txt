@@ -1,0 +1,10 @@
+if(NOT SHARDMESH_WITH_TEXT)
+  return()
+endif()
+
+# Each subcommand is a file in commands/ that defines a support::Command.
+shardmesh_add_program(shardmesh-lm INSTALL main.cpp inputs.cpp progress.cpp token_file.cpp
+  commands/tokenize.cpp
+  commands/vocab.cpp)
+target_include_directories(shardmesh-lm PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(shardmesh-lm PRIVATE program_support CLI11::CLI11)
