@@ -41,6 +41,7 @@ Index hidden_size(const ExpertWeights& weights) {
 void run_on_arrival(const Plan& plan, const detail::Outward& outward, Range batch,
                     FunctionRef<void(const Task&)> action) {
   std::vector<Task> tasks = detail::tasks_of(plan.offsets, batch);
+  std::erase_if(tasks, [](const Task& task) { return task.rows.empty(); });
   // Own tokens fill the first wait for a network. Later batches arrive behind the arithmetic, and
   // within a node there is no wait to fill, so there the weights are read only once.
   const bool waits =
