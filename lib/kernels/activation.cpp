@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "kernels/matrix_update.hpp"
+#include "kernels/prefetch.hpp"
 #include "shardmesh/core/threads.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -76,6 +77,7 @@ void activate_rows_as(const Activation f, bool gated, bool backward,
   for (Index row = 0; row < operands[0].rows; ++row) {
     std::array<Row<Lane>, 5> r{};
     for (std::size_t i = 0; i < operands.size(); ++i) {
+      prefetch_row(operands[i], row + prefetch_distance);
       r[i] = {operands[i].at(row, 0), operands[i].dtype == DType::bf16};
     }
     if (!backward) {
