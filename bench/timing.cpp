@@ -14,7 +14,7 @@ namespace bench {
 namespace sm = shardmesh;
 
 Timing time_calls(const sm::Group& group, sm::FunctionRef<void()> call,
-                  sm::FunctionRef<void()> prepare) {
+                  sm::FunctionRef<void()> prepare, double budget_seconds) {
   using Clock = std::chrono::steady_clock;
   const auto since = [](Clock::time_point start) {
     return std::chrono::duration<double>(Clock::now() - start).count();
@@ -41,7 +41,6 @@ Timing time_calls(const sm::Group& group, sm::FunctionRef<void()> call,
   time_one();
   const Clock::time_point second_start = Clock::now();
   time_one();
-  constexpr double budget_seconds = 0.3;
   int calls = static_cast<int>(std::clamp(budget_seconds / since(second_start), 5.0, 1001.0)) | 1;
   sm::broadcast(group, std::span(&calls, 1), 0);
 

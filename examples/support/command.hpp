@@ -7,6 +7,8 @@
 #include <functional>
 #include <vector>
 
+#include "shardmesh/comm/program.hpp"
+
 namespace support {
 
 /// Adds a subcommand's options, and returns what runs it once they are parsed.
@@ -44,7 +46,13 @@ inline int run_command(const char* program, const char* description, int argc, c
       if (options->parsed()) return run();
     }
   } catch (const CLI::ParseError& error) {
-    return app.exit(error);
+    if (!shardmesh::launched_as_rank()) return app.exit(error);
+    // Every rank finds the same fault, and one says so.
+    int status = error.get_exit_code();
+    shardmesh::run_program(program, [&](const shardmesh::Group& world) {
+      if (world.rank() == 0) status = app.exit(error);
+    });
+    return status;
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}: {}\n", program, error.what());
   }
