@@ -15,7 +15,7 @@ namespace shardmesh::kernels::HWY_NAMESPACE {
 using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToUnsigned<Floats>;
 
-/// Calls `step(vector, index)` over `values`. The last vector is filled up with zeros, which no
+/// Calls `step(vector)` over `values`. The last vector is filled up with zeros, which no
 /// kernel here counts or picks.
 template <class Step>
 HWY_INLINE void for_each_padded(std::span<const float> values, const Step& step) {
@@ -23,12 +23,12 @@ HWY_INLINE void for_each_padded(std::span<const float> values, const Step& step)
   const auto lanes = static_cast<Index>(hn::Lanes(d));
   Index index = 0;
   for (; index + lanes <= std::ssize(values); index += lanes) {
-    step(hn::LoadU(d, values.data() + index), index);
+    step(hn::LoadU(d, values.data() + index));
   }
   if (index == std::ssize(values)) return;
   float rest[hn::MaxLanes(d)] = {};
   std::copy(values.begin() + index, values.end(), rest);
-  step(hn::LoadU(d, rest), index);
+  step(hn::LoadU(d, rest));
 }
 
 /// Sums in f64, for values whose squares f32 cannot hold.
@@ -47,7 +47,7 @@ Magnitudes measure_run(std::span<const float> values, float ceiling) {
   const Words du;
   auto sum = hn::Zero(d), squares = hn::Zero(d), largest = hn::Zero(d);
   auto nonzero = hn::Zero(du);
-  for_each_padded(values, [&](auto vector, Index) HWY_ATTR {
+  for_each_padded(values, [&](auto vector) HWY_ATTR {
     const auto size =
         hn::IfThenZeroElse(hn::Gt(hn::Abs(vector), hn::Set(d, ceiling)), hn::Abs(vector));
     sum = hn::Add(sum, size);
@@ -87,18 +87,24 @@ Magnitudes add_and_measure_block(std::span<float> values, const float* addend) {
   return total;
 }
 
-Band collect_band_block(std::span<const float> values, float floor, float ceiling, float* inside) {
+void move_out_block(std::span<float> values, float* to) {
+  for_each_vector<float>(std::ssize(values), [=](auto d, Index i) HWY_ATTR {
+    store(load(d, values.data() + i), d, to + i);
+    store(hn::Zero(d), d, values.data() + i);
+  });
+}
+
+Index collect_band_block(std::span<const float> values, float floor, float ceiling, float* inside) {
   const Floats d;
-  Index kept = 0, above = 0;
-  for_each_padded(values, [&](auto vector, Index) HWY_ATTR {
+  Index kept = 0;
+  for_each_padded(values, [&](auto vector) HWY_ATTR {
     const auto size = hn::Abs(vector);
     const auto high = hn::Gt(size, hn::Set(d, ceiling));
     const auto keep = hn::AndNot(high, hn::Gt(size, hn::Set(d, floor)));
     hn::StoreU(hn::Compress(size, keep), d, inside + kept);
     kept += static_cast<Index>(hn::CountTrue(d, keep));
-    above += static_cast<Index>(hn::CountTrue(d, high));
   });
-  return {kept, above};
+  return kept;
 }
 
 /// Picks where `wanted(magnitudes, offsets)` holds, without a branch, and sends `sent(values)`.
@@ -108,7 +114,7 @@ HWY_INLINE Index pick(std::span<const float> values, Picks picks, const Wanted& 
   const Words du;
   Index count = 0;
   auto offsets = hn::Iota(du, 0);
-  for_each_padded(values, [&](auto vector, Index) HWY_ATTR {
+  for_each_padded(values, [&](auto vector) HWY_ATTR {
     const auto keep = hn::RebindMask(du, wanted(hn::Abs(vector), offsets));
     hn::StoreU(hn::Compress(offsets, keep), du, picks.offsets + count);
     count += static_cast<Index>(hn::CountTrue(du, keep));
@@ -182,6 +188,7 @@ namespace {
 
 HWY_EXPORT(measure_block);
 HWY_EXPORT(add_and_measure_block);
+HWY_EXPORT(move_out_block);
 HWY_EXPORT(collect_band_block);
 HWY_EXPORT(pick_above_block);
 HWY_EXPORT(pick_by_magnitude_block);
@@ -197,7 +204,11 @@ Magnitudes add_and_measure(std::span<float> values, const float* addend) {
   return HWY_DYNAMIC_DISPATCH(add_and_measure_block)(values, addend);
 }
 
-Band collect_band(std::span<const float> values, float floor, float ceiling, float* inside) {
+void move_out(std::span<float> values, float* to) {
+  HWY_DYNAMIC_DISPATCH(move_out_block)(values, to);
+}
+
+Index collect_band(std::span<const float> values, float floor, float ceiling, float* inside) {
   return HWY_DYNAMIC_DISPATCH(collect_band_block)(values, floor, ceiling, inside);
 }
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "shardmesh/core/shape.hpp"
+#include "shardmesh/core/buffer.hpp"
 #include "shardmesh/kernels/select.hpp"
 
 namespace shardmesh::detail {
@@ -16,6 +16,18 @@ template <class T>
 std::span<T> slice(std::span<T> values, Range range) {
   return values.subspan(range.begin, range.size());
 }
+
+/// Room for the picks of any block.
+class PickRoom {
+ public:
+  kernels::Picks picks() const {
+    return {buffer_.as<std::uint32_t>().data(), buffer_.as<float>().data() + capacity};
+  }
+
+ private:
+  static constexpr Index capacity = block_size + kernels::selection_slack;
+  Buffer buffer_{2 * capacity * Index{sizeof(float)}};
+};
 
 /// `range`, cut in blocks.
 std::vector<Range> cut_in_blocks(Range range);

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "comm/all_reduce.hpp"
 #include "comm/parts.hpp"
 #include "shardmesh/comm/agree.hpp"
-#include "shardmesh/core/threads.hpp"
 #include "sparse/blocks.hpp"
 #include "sparse/sparse_sum.hpp"
 
@@ -17,7 +15,6 @@ using detail::Message;
 using detail::Partition;
 using detail::Reduction;
 using detail::ReductionChannels;
-using detail::slice;
 
 namespace {
 
@@ -146,9 +143,8 @@ struct GradientReducer::Shared {
     report.values_sent = own.picked().nonzero;
     report.gradient_squares = magnitudes.sum_of_squares;
     report.sent_squares = own.picked().sum_of_squares;
-    detail::SparseSum sum(channels.up, partition, own, gradient,
-                          static_cast<float>(reduction.scale),
-                          [&] { keep_unsent(partition, gradient, own); });
+    detail::SparseSum sum(channels.up, partition, own, gradient, residual.as<float>(),
+                          static_cast<float>(reduction.scale));
     if (gathers &&
         route_for(notice[picked_values], notice[coded_bytes]) == SparseRoute::all_gather) {
       co_await sum.by_all_gather();
@@ -161,24 +157,17 @@ struct GradientReducer::Shared {
       return std::isfinite(summed.sum) ? compressor->select(part, summed, random.fork(1))
                                        : Selection{};
     };
-    if (gathers) co_await sum.from_owners(again);
+    if (gathers) {
+      co_await sum.from_owners(again);
+    } else {
+      sum.keep_remaining_residual();
+    }
   }
 
   SparseRoute route_for(Index values, Index bytes) const {
     if (resparsifies) return SparseRoute::owners;
     if (options.route != SparseRoute::automatic) return options.route;
     return detail::cheaper_route(group, *length, values, bytes);
-  }
-
-  void keep_unsent(const Partition& partition, std::span<const float> gradient,
-                   const Message& sent) const {
-    if (residual.size() == 0) return;
-    parallel_for(std::ssize(partition.blocks()), [&](Index block) {
-      const Range range = partition.blocks()[block];
-      const std::span<float> kept = slice(residual.as<float>(), range);
-      std::memcpy(kept.data(), &gradient[range.begin], kept.size_bytes());
-      sent.add_to(block, -1, kept);
-    });
   }
 
   Group group;

@@ -37,18 +37,6 @@ struct Sections {
   Index exact_offsets, sign_offsets, sign_bits, end;
 };
 
-/// Room for the picks of any block.
-class PickRoom {
- public:
-  Picks picks() const {
-    return {buffer_.as<std::uint32_t>().data(), buffer_.as<float>().data() + capacity};
-  }
-
- private:
-  static constexpr Index capacity = block_size + kernels::selection_slack;
-  Buffer buffer_{2 * capacity * word};
-};
-
 void require_ascending(const std::uint32_t* offsets, Index count, Index size) {
   bool valid = count >= 0 && count <= size && (count == 0 || offsets[count - 1] < size);
   if (valid) {

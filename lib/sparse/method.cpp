@@ -1,6 +1,5 @@
 #include "shardmesh/sparse/method.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "core/names.hpp"
@@ -59,14 +58,6 @@ struct CompressorMaker {
 };
 
 }  // namespace
-
-detail::BlockBand::BlockBand(std::span<const float> block, float floor, float ceiling) {
-  const Buffer room((block_size + kernels::selection_slack) * Index{sizeof(float)});
-  const kernels::Band band = kernels::collect_band(block, floor, ceiling, room.as<float>().data());
-  magnitudes = Buffer(band.inside * Index{sizeof(float)});
-  std::copy_n(room.data(), magnitudes.size(), magnitudes.data());
-  above = band.above;
-}
 
 GradientMethod parse_gradient_method(std::string_view name, double density) {
   constexpr std::string_view names[] = {"dense", "bf16", "unbiased", "topk", "uniform"};

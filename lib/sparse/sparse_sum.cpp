@@ -43,17 +43,18 @@ SparseRoute cheaper_route(const Group& group, Index length, Index values, Index 
 }
 
 SparseSum::SparseSum(Exchange& exchange, const Partition& partition, const Message& own,
-                     std::span<float> result, float scale, std::function<void()> meanwhile)
+                     std::span<float> gradient, std::span<float> residual, float scale)
     : exchange_(exchange),
       group_(exchange.group()),
       tree_(group_),
       partition_(partition),
       own_(own),
-      result_(result),
+      gradient_(gradient),
+      residual_(residual),
       scale_(scale),
-      meanwhile_(std::move(meanwhile)) {}
+      residual_is_due_(partition.blocks().size(), residual.empty() ? 0 : 1) {}
 
-Request SparseSum::trade(const Round& round) {
+Request SparseSum::trade(const Round& round, FunctionRef<void(Index)> arrived) {
   std::vector<Index> sent(round.sends.size()), expected(round.receives.size());
   std::vector<TransferId> lengths;
   for (std::size_t i = 0; i < sent.size(); ++i) {
@@ -67,21 +68,41 @@ Request SparseSum::trade(const Round& round) {
   co_await exchange_.done(exchange_.join(lengths));
 
   std::vector<Buffer> buffers;
+  std::vector<TransferId> payloads;
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    exchange_.receive(round.receives[i].peer, buffers.emplace_back(expected[i]).as<std::byte>());
+    const Buffer& buffer = buffers.emplace_back(expected[i]);
+    payloads.push_back(exchange_.receive(round.receives[i].peer, buffer.as<std::byte>()));
   }
-  if (meanwhile_) std::exchange(meanwhile_, nullptr)();
-  co_await exchange_.all();
-  for (std::size_t i = 0; i < expected.size(); ++i) {
+  for (Index i = 0; i < std::ssize(payloads); ++i) {
+    co_await exchange_.done(payloads[i]);
     *round.receives[i].message = Message(round.receives[i].blocks, std::move(buffers[i]));
+    if (arrived) arrived(i);
   }
+  co_await exchange_.all();
+}
+
+void SparseSum::clear_block(Index block) {
+  const Range range = partition_.blocks()[block];
+  const std::span<float> values = slice(gradient_, range);
+  if (std::exchange(residual_is_due_[block], 0) == 0) {
+    std::memset(values.data(), 0, values.size_bytes());
+    return;
+  }
+  kernels::move_out(values, &residual_[range.begin]);
+  own_.add_to(block, -1, slice(residual_, range));
+}
+
+void SparseSum::keep_remaining_residual() {
+  parallel_for(std::ssize(residual_is_due_), [&](Index block) {
+    if (residual_is_due_[block] != 0) clear_block(block);
+  });
 }
 
 void SparseSum::write_blocks(Range blocks, std::span<const Term> terms, float scale) {
   parallel_for(blocks.size(), [&](Index index) {
     const Index block = blocks.begin + index;
-    const std::span<float> values = slice(result_, partition_.blocks()[block]);
-    std::memset(values.data(), 0, values.size_bytes());
+    const std::span<float> values = slice(gradient_, partition_.blocks()[block]);
+    clear_block(block);
     for (const Term& term : terms) term.message->add_to(block - term.first_block, scale, values);
   });
 }
@@ -95,7 +116,7 @@ std::vector<SparseSum::Term> SparseSum::terms_of(int owner,
 }
 
 Message SparseSum::code_part(int owner, const Resparsifier& resparsify) const {
-  const std::span<float> part = slice(result_, partition_.part(owner));
+  const std::span<float> part = slice(gradient_, partition_.part(owner));
   Selection selection = resparsify ? resparsify(part) : Selection{};
   if (!selection.pick) {
     selection.pick = [=](Range block, Picks picks) {
@@ -106,19 +127,34 @@ Message SparseSum::code_part(int owner, const Resparsifier& resparsify) const {
 }
 
 Request SparseSum::by_all_gather() {
-  std::vector<Message> messages(group_.size());
+  // In a few waves, so that one is written out while the next travels.
+  const Range all{0, std::ssize(partition_.blocks())};
+  const Index waves = std::clamp<Index>(all.size() / 32, 1, 16), peers = group_.size() - 1;
+  std::vector<Message> messages(waves * group_.size());
+  const auto message = [&](Index wave, int rank) { return &messages[wave * group_.size() + rank]; };
   Round round;
-  for (int step = 1; step < group_.size(); ++step) {
-    const int source = ring_neighbour(group_, -step);
-    round.sends.push_back({ring_neighbour(group_, step), own_.bytes()});
-    round.receives.push_back({source, partition_.blocks(), &messages[source]});
+  for (Index wave = 0; wave < waves; ++wave) {
+    const Range blocks = balanced_part(all, waves, wave);
+    for (int step = 1; step <= peers; ++step) {
+      const int source = ring_neighbour(group_, -step);
+      round.sends.push_back({ring_neighbour(group_, step), own_.bytes(blocks)});
+      round.receives.push_back({source, slice(partition_.blocks(), blocks), message(wave, source)});
+    }
   }
-  co_await trade(round);
-  std::vector<Term> terms(group_.size());
-  for (int rank = 0; rank < group_.size(); ++rank) {
-    terms[rank] = {rank == group_.rank() ? &own_ : &messages[rank], 0};
-  }
-  write_blocks({0, std::ssize(partition_.blocks())}, terms, scale_);
+  const auto write_wave = [&](Index wave) {
+    const Range blocks = balanced_part(all, waves, wave);
+    std::vector<Term> terms(group_.size());
+    for (int rank = 0; rank < group_.size(); ++rank) {
+      terms[rank] =
+          rank == group_.rank() ? Term{&own_, 0} : Term{message(wave, rank), blocks.begin};
+    }
+    write_blocks(blocks, terms, scale_);
+  };
+  const auto arrived = [&](Index receive) {
+    if ((receive + 1) % peers == 0) write_wave(receive / peers);
+  };
+  co_await trade(round, arrived);
+  for (Index wave = 0; peers == 0 && wave < waves; ++wave) write_wave(wave);
 }
 
 Request SparseSum::to_owners() {

@@ -39,14 +39,16 @@ class SparseSum {
   /// Picks what to hand back of an owner's summed part, given as a gradient of its own.
   using Resparsifier = std::function<Selection(std::span<float>)>;
 
-  /// `own` covers all blocks, and `scale` times the sum goes to `result`. `meanwhile` is run once,
-  /// while data travels and before `result` is written.
+  /// `own` was picked from all blocks of `gradient`, which `scale` times the sum then replaces.
+  /// What `own` left out goes to `residual`, unless that is empty.
   SparseSum(Exchange& exchange, const Partition& partition, const Message& own,
-            std::span<float> result, float scale, std::function<void()> meanwhile);
+            std::span<float> gradient, std::span<float> residual, float scale);
 
   Request by_all_gather();
   /// Gives each owner its part of the sum.
   Request to_owners();
+  /// After `to_owners`, if the other parts are not wanted. Not collective.
+  void keep_remaining_residual();
   /// After `to_owners`: gives each rank every part.
   Request from_owners(const Resparsifier& resparsify);
 
@@ -71,7 +73,9 @@ class SparseSum {
     std::vector<Incoming> receives;
   };
 
-  Request trade(const Round& round);
+  /// Calls `arrived` with the number of each receive, in order.
+  Request trade(const Round& round, FunctionRef<void(Index)> arrived = {});
+  void clear_block(Index block);
   void write_blocks(Range blocks, std::span<const Term> terms, float scale);
   std::vector<Term> terms_of(int owner, std::span<const Message> received) const;
   Message code_part(int owner, const Resparsifier& resparsify) const;
@@ -81,9 +85,10 @@ class SparseSum {
   const ReductionTree tree_;
   const Partition& partition_;
   const Message& own_;
-  std::span<float> result_;
+  std::span<float> gradient_;
+  std::span<float> residual_;
   float scale_;
-  std::function<void()> meanwhile_;
+  std::vector<std::uint8_t> residual_is_due_;  // For each block.
 };
 
 }  // namespace shardmesh::detail

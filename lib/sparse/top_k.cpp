@@ -1,5 +1,5 @@
-// A sample brackets the k-th largest magnitude, one pass collects what lies in the bracket, and a
-// selection among those few finds it exactly.
+// A sample brackets the k-th largest magnitude, one pass lists the values that reach the bracket,
+// and a selection among the few inside it finds that magnitude exactly.
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -15,12 +15,6 @@ namespace {
 struct Bracket {
   float floor = 0;
   float ceiling = INFINITY;
-};
-
-/// What is sent: all above `magnitude`, and what equals it before the index `ties_end`.
-struct Cut {
-  float magnitude = 0;
-  Index ties_end = 0;
 };
 
 float just_below(float magnitude) { return std::nextafter(magnitude, 0.0F); }
@@ -50,68 +44,115 @@ Bracket guess_bracket(std::span<const float> gradient, Index k, RandomKey random
   return bracket;
 }
 
-/// The index after the first `ties` values of `magnitude`.
-Index end_of_ties(std::span<const float> gradient, std::span<const BlockBand> bands,
-                  float magnitude, Index ties) {
-  Index index = 0;
-  for (const BlockBand& band : bands) {
-    const Index here = std::count(band.inside().begin(), band.inside().end(), magnitude);
-    if (here >= ties) break;
-    ties -= here;
-    index += block_size;
-  }
-  for (; ties > 0; ++index) ties -= std::abs(gradient[index]) == magnitude ? 1 : 0;
-  return index;
-}
-
-/// More than `k` values must be other than 0.
-Cut find_cut(std::span<const float> gradient, Index k, Bracket bracket) {
-  std::vector<BlockBand> bands(ceil_div(std::ssize(gradient), block_size));
-  parallel_ranges(std::ssize(gradient), block_size, [&](Range block) {
-    bands[block.begin / block_size] = {slice(gradient, block), bracket.floor, bracket.ceiling};
-  });
-  Index above = 0, inside = 0;
-  for (const BlockBand& band : bands) {
-    above += band.above;
-    inside += std::ssize(band.inside());
-  }
-  if (above >= k) return find_cut(gradient, k, {.floor = bracket.ceiling});
-  if (above + inside < k) {
-    // A CPU that is told to treat denormal numbers as 0 finds fewer values than there are.
-    return bracket.floor == 0 ? Cut{} : find_cut(gradient, k, {.ceiling = bracket.floor});
+/// The values of one block whose magnitudes are above a floor.
+class Shortlist {
+ public:
+  Shortlist() = default;
+  Shortlist(std::span<const float> block, float floor) {
+    const PickRoom room;
+    const Picks picks = room.picks();
+    const Index bytes = kernels::pick_above(block, floor, picks) * Index{sizeof(float)};
+    offsets_ = Buffer(bytes);
+    values_ = Buffer(bytes);
+    std::copy_n(picks.offsets, offsets().size(), offsets().begin());
+    std::copy_n(picks.values, values().size(), values().begin());
   }
 
-  const Buffer buffer(inside * Index{sizeof(float)});
-  const std::span<float> candidates = buffer.as<float>();
-  auto end = candidates.begin();
-  for (const BlockBand& band : bands)
-    end = std::copy(band.inside().begin(), band.inside().end(), end);
-  const float magnitude = descending_at(candidates, k - above - 1);
-  const Index ties = std::count(candidates.begin(), candidates.begin() + (k - above), magnitude);
-  return {magnitude, end_of_ties(gradient, bands, magnitude, ties)};
-}
+  std::span<std::uint32_t> offsets() const { return offsets_.as<std::uint32_t>(); }
+  std::span<float> values() const { return values_.as<float>(); }
 
-Index pick_by_cut(std::span<const float> gradient, Cut cut, Range block, Picks picks) {
-  const Index middle = std::clamp(cut.ties_end, block.begin, block.end);
-  const Index early =
-      kernels::pick_above(slice(gradient, {block.begin, middle}), just_below(cut.magnitude), picks);
-  const Index late = kernels::pick_above(slice(gradient, {middle, block.end}), cut.magnitude,
-                                         {picks.offsets + early, picks.values + early});
-  for (Index i = early; i < early + late; ++i) picks.offsets[i] += middle - block.begin;
-  return early + late;
-}
+ private:
+  Buffer offsets_, values_;
+};
+
+/// The `k` largest magnitudes of a gradient, or as many as are not 0.
+class Largest {
+ public:
+  Largest(std::span<const float> gradient, Index k, Bracket bracket)
+      : lists_(ceil_div(std::ssize(gradient), block_size)) {
+    Index listed = make_lists(gradient, bracket.floor);
+    if (listed < k && bracket.floor > 0) {
+      bracket = {.ceiling = bracket.floor};
+      listed = make_lists(gradient, 0);
+    }
+    if (listed > k) find_cut(k, listed, bracket);
+  }
+
+  Index pick(Range block, Picks picks) const {
+    Index count = 0;
+    for (Index list = block.begin / block_size; list * block_size < block.end; ++list) {
+      const auto offsets = lists_[list].offsets();
+      const auto place_of = [&](Index index) {
+        return std::lower_bound(offsets.begin(), offsets.end(), index - list * block_size) -
+               offsets.begin();
+      };
+      const Index first = place_of(block.begin), last = place_of(block.end);
+      const Index middle = std::clamp(place_of(ties_end_), first, last);
+      const auto take = [&](Range places, float floor) {
+        const Picks rest{picks.offsets + count, picks.values + count};
+        const Index taken = kernels::pick_above(slice(lists_[list].values(), places), floor, rest);
+        for (Index i = 0; i < taken; ++i) {
+          rest.offsets[i] =
+              offsets[places.begin + rest.offsets[i]] + list * block_size - block.begin;
+        }
+        count += taken;
+      };
+      take({first, middle}, just_below(least_));
+      take({middle, last}, least_);
+    }
+    return count;
+  }
+
+ private:
+  Index make_lists(std::span<const float> gradient, float floor) {
+    parallel_ranges(std::ssize(gradient), block_size, [&](Range block) {
+      lists_[block.begin / block_size] = {slice(gradient, block), floor};
+    });
+    Index listed = 0;
+    for (const Shortlist& list : lists_) listed += std::ssize(list.values());
+    return listed;
+  }
+
+  void find_cut(Index k, Index listed, Bracket bracket) {
+    const Buffer buffer((listed + kernels::selection_slack) * Index{sizeof(float)});
+    const std::span<float> room = buffer.as<float>();
+    Index inside = 0;
+    for (const Shortlist& list : lists_) {
+      inside += kernels::collect_band(list.values(), bracket.floor, bracket.ceiling, &room[inside]);
+    }
+    const Index wanted = k - (listed - inside);
+    if (wanted <= 0) return find_cut(k, listed, {.floor = bracket.floor});
+    least_ = descending_at(room.first(inside), wanted - 1);
+    find_end_of_ties(std::count(room.begin(), room.begin() + wanted, least_));
+  }
+
+  void find_end_of_ties(Index ties) {
+    const auto is_tie = [&](float value) { return std::abs(value) == least_; };
+    for (Index list = 0; ties > 0; ++list) {
+      const auto values = lists_[list].values();
+      for (Index i = 0; i < std::ssize(values) && ties > 0; ++i) {
+        if (is_tie(values[i]) && --ties == 0)
+          ties_end_ = list * block_size + lists_[list].offsets()[i] + 1;
+      }
+    }
+  }
+
+  std::vector<Shortlist> lists_;
+  // What is sent: all above `least_`, and what equals it before the index `ties_end_`.
+  float least_ = 0;
+  Index ties_end_ = 0;
+};
 
 class TopKCompressor final : public Compressor {
  public:
   explicit TopKCompressor(double density) : density_(density) {}
 
-  Selection select(std::span<const float> gradient, const Magnitudes& magnitudes,
+  Selection select(std::span<const float> gradient, const Magnitudes& /*magnitudes*/,
                    RandomKey random) const override {
     // The product can round to just above a whole number, as 0.07 * 100 does.
     const auto k = static_cast<Index>(std::ceil(density_ * std::ssize(gradient) * (1 - 1e-15)));
-    const Cut cut =
-        magnitudes.nonzero <= k ? Cut{} : find_cut(gradient, k, guess_bracket(gradient, k, random));
-    return {[=](Range block, Picks picks) { return pick_by_cut(gradient, cut, block, picks); }};
+    const auto largest = std::make_shared<Largest>(gradient, k, guess_bracket(gradient, k, random));
+    return {[=](Range block, Picks picks) { return largest->pick(block, picks); }};
   }
 
   bool error_feedback() const override { return true; }

@@ -26,7 +26,7 @@ class SmallValues {
     Magnitudes total;
     for (const Block& block : blocks_) {
       total += block.below_floor;
-      total += kernels::measure(block.band.inside(), ceiling);
+      total += kernels::measure(block.above_floor.as<const float>(), ceiling);
     }
     return total;
   }
@@ -34,15 +34,19 @@ class SmallValues {
  private:
   struct Block {
     Magnitudes below_floor;
-    BlockBand band;
+    Buffer above_floor;
   };
 
   void set_aside(float floor, float ceiling) {
     floor_ = floor;
     parallel_ranges(std::ssize(gradient_), block_size, [&](Range range) {
       const auto values = slice(gradient_, range);
-      blocks_[range.begin / block_size] = {kernels::measure(values, floor),
-                                           {values, floor, ceiling}};
+      const PickRoom room;
+      float* const large = room.picks().values;
+      const Index count = kernels::collect_band(values, floor, ceiling, large);
+      Block& block = blocks_[range.begin / block_size];
+      block = {kernels::measure(values, floor), Buffer(count * Index{sizeof(float)})};
+      std::copy_n(large, count, block.above_floor.as<float>().begin());
     });
   }
 

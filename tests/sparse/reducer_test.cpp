@@ -1,4 +1,5 @@
 #include <cfloat>
+#include <numeric>
 
 #include "shardmesh/comm/counters.hpp"
 #include "shardmesh/sparse/gradient_reducer.hpp"
@@ -94,6 +95,18 @@ TEST_CASE("top-k sums the k largest and feeds the rest back, on every route") {
   }
 }
 
+TEST_CASE("a long gradient travels in waves") {
+  const Index length = 2'200'000;
+  Floats values(length), expected(length);
+  for (Index i = 0; i < length; i += 1000) {
+    values[i] = static_cast<float>(i % 7000 + world().rank());
+    expected[i] = static_cast<float>(world().size() * (i % 7000 + (world().size() - 1) / 2.0));
+  }
+  sm::GradientReducer(world(), sm::TopK{0.01}, {.route = SparseRoute::all_gather})
+      .sum(std::span(values));
+  REQUIRE(same_bits(values, expected));
+}
+
 TEST_CASE("sampled gradients sum alike on every route, with the same bits on all ranks") {
   const Index length = GENERATE(3, 777, 70'000);
   const Floats own = heavy_gradient(length, world().rank());
@@ -113,6 +126,39 @@ TEST_CASE("sampled gradients sum alike on every route, with the same bits on all
   }
 }
 
+TEST_CASE("samples are independent between ranks, steps and seeds") {
+  constexpr Index length = 100'000;
+  const double ranks = world().size();
+  for (const sm::GradientMethod& method :
+       {sm::GradientMethod(sm::Unbiased{0.5}), {sm::Uniform{0.5}}}) {
+    // Each rank sends 0 or 2, so each error has a variance of 1 for each rank.
+    const auto errors = [&](sm::GradientReducer& reducer) {
+      Floats values(length, 1);
+      reducer.sum(std::span(values));
+      for (float& value : values) value -= static_cast<float>(ranks);
+      return values;
+    };
+    const auto correlation = [&](const Floats& a, const Floats& b) {
+      return std::inner_product(a.begin(), a.end(), b.begin(), 0.0) / length / ranks;
+    };
+    sm::GradientReducer reducer(world(), method), reseeded(world(), method, {.seed = 1});
+    const Floats first = errors(reducer);
+    REQUIRE(std::abs(correlation(first, first) - 1) < 0.02);
+    REQUIRE(std::abs(correlation(first, errors(reducer))) < 0.015);
+    REQUIRE(std::abs(correlation(first, errors(reseeded))) < 0.015);
+    REQUIRE(std::abs(reducer.stats().density() - 0.5) < 0.01);
+    REQUIRE(std::abs(reducer.stats().variance_ratio() - 2) < 0.04);
+  }
+}
+
+TEST_CASE("an average that is sparsified again is still unbiased") {
+  Floats values(200'000, 1);
+  sm::GradientReducer(world(), sm::Unbiased{.density = 0.1, .resparsify = true})
+      .average(std::span(values));
+  REQUIRE(count_nonzero(values) < 21'000);
+  REQUIRE(std::abs(std::accumulate(values.begin(), values.end(), 0.0) / 200'000 - 1) < 0.04);
+}
+
 TEST_CASE("reduce-scatter leaves each rank its part") {
   const sm::Group group = world();
   sm::Counts counts;
@@ -128,7 +174,11 @@ TEST_CASE("reduce-scatter leaves each rank its part") {
     for (float& value : values) value = std::trunc(value / 2);
     Floats expected = mpi_sum(compressed_alone(method, values));
     for (float& value : expected) value *= 2;
-    sm::GradientReducer(group, method).reduce_scatter(std::span(values), counts, 2);
+    Floats unsent = values;
+    take_largest(unsent, (length + 9) / 10);
+    sm::GradientReducer reducer(group, method);
+    reducer.reduce_scatter(std::span(values), counts, 2);
+    if (sm::make_compressor(method)) REQUIRE(difference(reducer.state().residual, unsent) == 0);
     REQUIRE(difference(part_of(values, own), part_of(expected, own)) == 0);
   }
 }

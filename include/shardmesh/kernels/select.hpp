@@ -32,16 +32,14 @@ Magnitudes measure(std::span<const float> values,
 /// `values += addend`, and then as `measure`.
 Magnitudes add_and_measure(std::span<float> values, const float* addend);
 
+/// Copies `values` to `to` and leaves zeros behind, in half the time of two passes.
+void move_out(std::span<float> values, float* to);
+
 /// The kernels below may scribble on this many elements past those that they report.
 inline constexpr Index selection_slack = 64;
 
-struct Band {
-  Index inside = 0;
-  Index above = 0;
-};
-
-/// Writes the magnitudes above `floor` and up to `ceiling` to `inside`, in order.
-Band collect_band(std::span<const float> values, float floor, float ceiling, float* inside);
+/// Writes the magnitudes above `floor` and up to `ceiling` to `inside`. Returns their number.
+Index collect_band(std::span<const float> values, float floor, float ceiling, float* inside);
 
 /// Where picked values go, with their ascending offsets in the block.
 struct Picks {
