@@ -1,16 +1,29 @@
 target_sources(shardmesh PRIVATE
   activation.cpp
+  attention.cpp
+  attention_backward.cpp
+  attention_head.cpp
+  attention_rows.cpp
   blas_gemm.cpp
   copy.cpp
+  cross_entropy.cpp
+  dropout.cpp
+  elementwise.cpp
+  embedding.cpp
   gemm.cpp
   indexed_rows.cpp
   matrix_update.cpp
+  norm.cpp
   onednn.cpp
   packed_gemm.cpp
   packing.cpp
+  reduce.cpp
   router.cpp
   select.cpp
+  softmax.cpp
   sparse_coding.cpp
+  staging.cpp
+  tile_product.cpp
   transpose.cpp
 )
 
