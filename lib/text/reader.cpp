@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <utility>
 
 #include "core/fail.hpp"
 #include "shardmesh/core/threads.hpp"
@@ -23,6 +22,10 @@ Index count_line_feeds(std::string_view text) {
   return total;
 }
 
+bool is_ascii_letter_or_digit(char byte) {
+  return (byte >= '0' && byte <= '9') || ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z');
+}
+
 /// True if a special token lies across `place`, or may once more text follows.
 bool splits_token(std::string_view text, std::size_t place, const ReaderOptions& options) {
   for (const std::string& token : options.special_tokens) {
@@ -36,7 +39,7 @@ bool splits_token(std::string_view text, std::size_t place, const ReaderOptions&
 /// The last place where a passage may end, whatever follows `text`; 0 if there is none.
 std::size_t last_cut(std::string_view text, const ReaderOptions& options) {
   for (std::size_t place = text.size(); place-- > 0;) {
-    if (text::starts_with_separator(text.substr(place), options.rules) &&
+    if (!is_ascii_letter_or_digit(text[place]) && text::starts_with_separator(text.substr(place), options.rules) &&
         !splits_token(text, place, options)) {
       return place;
     }
@@ -49,6 +52,9 @@ std::size_t last_cut(std::string_view text, const ReaderOptions& options) {
 bool shorten_word(std::string& word, const ReaderOptions& options) {
   // Room for the longest word and the longest special token. The end stays for the same reason.
   constexpr std::size_t enough = 2 * WordRules::length_limit + 1;
+  const bool may_skip_ascii =
+      std::none_of(options.special_tokens.begin(), options.special_tokens.end(),
+                   [](const std::string& token) { return is_ascii_letter_or_digit(token[0]); });
   std::string_view rest = word;
   std::string kept;
   std::size_t letters = 0, deleted = 0;
@@ -73,6 +79,8 @@ bool shorten_word(std::string& word, const ReaderOptions& options) {
       kept.append(before.substr(0, before.size() - rest.size()));
     } else if (!kept.ends_with("\u200B")) {
       kept.append("\u200B");
+    } else if (letters > enough && may_skip_ascii) {
+      while (rest.size() > enough && is_ascii_letter_or_digit(rest[0])) rest.remove_prefix(1);
     }
   }
   word = kept.append(rest);
@@ -130,10 +138,11 @@ bool TextReader::read_more(std::string& text) {
 }
 
 bool TextReader::read_passage(std::string& passage) {
-  passage = std::exchange(rest_, {});
+  passage = rest_;
+  rest_.clear();
   while (read_more(passage)) {
     if (const std::size_t cut = last_cut(passage, options_); cut > 0) {
-      rest_ = passage.substr(cut);
+      rest_.assign(passage, cut);
       passage.resize(cut);
       break;
     }

@@ -34,7 +34,8 @@ void require(const Json& root, const char* section, const char* name, const Json
 WordRules read_rules(const Json& root) {
   const Json& normalizer = root.at("normalizer");
   const bool lowercase = setting(normalizer, "lowercase", true);
-  const Json& length = member(root.at("model"), "max_input_chars_per_word");
+  // Null stands for no limit, and ours is the nearest.
+  const auto length = setting<Json>(root.at("model"), "max_input_chars_per_word", WordRules::length_limit);
   if (!length.is_number_integer() || length < 1 || length > WordRules::length_limit) {
     fail("model.max_input_chars_per_word is {}, and must be 1 to {}", length.dump(),
          WordRules::length_limit);
@@ -55,29 +56,28 @@ Tokenizer build(const Json& root) {
   if (!member(root, "piece_normalizer").is_null()) fail("a piece_normalizer is not supported");
 
   const Json& listed = root.at("model").at("vocab");
-  const Json& added = member(root, "added_tokens");
   if (!listed.is_object()) fail("model.vocab must map pieces to ids");
-  std::vector<std::string> pieces(listed.size() + added.size());
-  const auto place = [&](const std::string& piece, const Json& id) {
+  std::vector<std::string> pieces(listed.size());
+  for (const auto& item : listed.items()) {
+    const Json& id = item.value();
     if (!id.is_number_unsigned() || id >= pieces.size()) {
-      fail("\"{}\" has the id {}, but ids must count up from 0 without gaps", piece, id.dump());
+      fail("\"{}\" has the id {}, but ids must be integers from 0 without gaps", item.key(), id.dump());
     }
-    std::string& slot = pieces[id.get<std::size_t>()];
-    if (!slot.empty() && slot != piece) fail("\"{}\" and \"{}\" have one id", slot, piece);
-    slot = piece;
-  };
-  for (const auto& item : listed.items()) place(item.key(), item.value());
+    std::string& piece = pieces[id.get<std::size_t>()];
+    if (!piece.empty()) fail("\"{}\" and \"{}\" have one id", piece, item.key());
+    piece = item.key();
+  }
   std::vector<std::string> special_tokens;
-  for (const Json& token : added) {
+  for (const Json& token : member(root, "added_tokens")) {
     const auto& content = special_tokens.emplace_back(token.at("content").get<std::string>());
     if (!setting(token, "special", false) || setting(token, "normalized", false) ||
         setting(token, "single_word", false)) {
       fail("the added token \"{}\" must be special, and neither normalized nor single_word",
            content);
     }
-    place(content, listed.contains(content) ? listed[content] : token.at("id"));
+    // As in Hugging Face, a new token takes the next id, whatever id it states.
+    if (!listed.contains(content)) pieces.push_back(content);
   }
-  while (!pieces.empty() && pieces.back().empty()) pieces.pop_back();
   return {Vocabulary(std::move(pieces)), read_rules(root), std::move(special_tokens)};
 }
 

@@ -61,6 +61,8 @@ TEST_CASE("a tokenizer.json brings its rules and its special tokens") {
     REQUIRE(load("Tokenizer.JSON", contents).encode("É aaa<e>aaaa A") == Ids{1, 2, 3, 3, 4, 0, 0});
   }
   REQUIRE(load_changed("\"lowercase\": false", "\"lowercase\": true").encode("Á") == Ids{2});
+  REQUIRE(load_changed("\"id\": 4", "\"id\": 1").encode("<e>") == Ids{4});
+  REQUIRE(load_changed("word\": 3", "word\": null").rules().max_word_length == 1000);
   REQUIRE(load_changed("null", "true").encode("á Á") == Ids{2, 0});
 }
 
