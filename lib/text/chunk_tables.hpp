@@ -12,14 +12,21 @@
 // chunk, so a look-up is one probe without a branch. Each fills one huge page.
 namespace shardmesh::text {
 
-/// Eight bytes from `offset` of a chunk, with zeros past its end. `length` is at most 32.
-inline std::uint64_t key_word(const char* bytes, std::uint32_t length, std::uint32_t offset) {
+/// A chunk as `count` words, with zeros past its end. It is all zeros if it has over `most` bytes.
+template <std::size_t count, std::size_t most>
+std::array<std::uint64_t, count> key_of(std::string_view chunk) {
   alignas(64) static constexpr auto masks = [] {
-    std::array<std::uint8_t, 64> ramp{};
-    std::fill_n(ramp.begin(), 32, 0xFF);
-    return ramp;
+    std::array<std::array<std::uint8_t, 8 * count>, most + 2> table{};
+    for (std::size_t size = 0; size <= most; ++size) std::fill_n(table[size].begin(), size, 0xFF);
+    return table;
   }();
-  return load<std::uint64_t>(bytes + offset) & load<std::uint64_t>(&masks[32 + offset] - length);
+  const auto& mask = masks[std::min(chunk.size(), most + 1)];
+  std::array<std::uint64_t, count> words;
+  for (std::size_t index = 0; index < count; ++index) {
+    words[index] =
+        load<std::uint64_t>(chunk.data() + 8 * index) & load<std::uint64_t>(&mask[8 * index]);
+  }
+  return words;
 }
 
 /// A power of two of default entries, found by the high bits of a hash.
@@ -55,7 +62,6 @@ class WholeWords {
   /// A look-up that has begun.
   struct Probe {
     std::uint64_t head;
-    /// Has over 32 bits for a chunk that is too long, which thus matches no entry.
     std::uint64_t tail;
     Entry* entry;
 
@@ -63,25 +69,20 @@ class WholeWords {
     TokenId id() const { return entry->id; }
   };
 
-  Probe probe(const Chunks& chunks, std::uint32_t chunk) const {
-    return probe(chunks.bytes(chunk), chunks.length(chunk, key_bytes + 1));
+  Probe probe(std::string_view chunk) const {
+    const auto [head, tail] = key_of<2, key_bytes>(chunk);
+    return {head, tail, places_.fetch(head + tail * 0x2545F491)};
   }
 
   /// Does nothing if an earlier word has its place.
   void add(std::string_view word, TokenId id) {
     std::array<char, 16> bytes{};
     std::copy(word.begin(), word.end(), bytes.begin());
-    const auto [head, tail, entry] = probe(bytes.data(), word.size());
+    const auto [head, tail, entry] = probe({bytes.data(), word.size()});
     if (entry->head == Entry{}.head) *entry = {head, static_cast<std::uint32_t>(tail), id};
   }
 
  private:
-  Probe probe(const char* bytes, std::uint32_t length) const {
-    const std::uint64_t head = key_word(bytes, length, 0);
-    const std::uint64_t tail = key_word(bytes, length, 8) | std::uint64_t{length > key_bytes} << 32;
-    return {head, tail, places_.fetch(head + tail * 0x2545F491)};
-  }
-
   Places<Entry> places_;
 };
 
@@ -116,11 +117,9 @@ class RecentChunks {
   };
 
   /// `encoder` is above 0.
-  Probe probe(const Chunks& chunks, std::uint32_t chunk, std::uint64_t encoder) const {
-    const char* const bytes = chunks.bytes(chunk);
-    const std::uint32_t length = chunks.length(chunk, key_bytes + 1);
-    const std::array words{key_word(bytes, length, 0), key_word(bytes, length, 8),
-                           key_word(bytes, length, 16)};
+  Probe probe(std::string_view chunk, std::uint64_t encoder) const {
+    const auto words = key_of<key_bytes / 8, key_bytes>(chunk);
+    const std::uint64_t length = std::min<std::size_t>(chunk.size(), key_bytes + 1);
     const std::uint64_t hash = words[0] + std::rotl(words[1] * 0x2545F4914F6CDD1D, 29) +
                                std::rotl(words[2] * 0x94D049BB133111EB, 41);
     return {words, encoder << 16 | length << 8, places_.fetch(hash)};

@@ -2,7 +2,9 @@
 
 #include <array>
 
-#include "text/unicode.hpp"
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 namespace shardmesh::text {
 namespace {
@@ -17,9 +19,13 @@ Bytes within(Bytes bytes, std::uint8_t low, std::uint8_t high) {
 
 /// One bit for each byte of a comparison's result.
 std::uint64_t bits_of(Bytes mask) {
-  const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(mask & 1);
+#ifdef __SSE2__
+  return _mm_movemask_epi8(std::bit_cast<__m128i>(mask));
+#else
+  const auto halves = std::bit_cast<std::array<std::uint64_t, 2> >(mask & 1);
   constexpr std::uint64_t gather = 0x0102040810204080;
   return halves[0] * gather >> 56 | halves[1] * gather >> 56 << 8;
+#endif
 }
 
 /// For each byte, how many bits it has set, and which.
@@ -55,13 +61,12 @@ std::uint32_t* list_bits(std::uint64_t bits, std::uint32_t first, std::uint32_t*
 
 Chunks::Chunks(std::size_t capacity)
     : text_(padded_array<char>(capacity)),
-      stops_(padded_array<std::uint8_t>(capacity / 8)),
-      offsets_(padded_array<std::uint32_t>(capacity)) {}
+      begins_(padded_array<std::uint32_t>(capacity)),
+      ends_(padded_array<std::uint32_t>(capacity)) {}
 
 void Chunks::cut(std::string_view block, bool lowercase, bool line_feeds) {
   char* const text = text_.get();
-  std::uint8_t* const stops = stops_.get();
-  std::uint32_t* out = offsets_.get();
+  std::uint32_t *begins = begins_.get(), *ends = ends_.get();
   std::memcpy(text, block.data(), block.size());
   std::memset(text + block.size(), ' ', 64);
   const std::uint8_t case_bit = lowercase ? 0x20 : 0;
@@ -81,18 +86,13 @@ void Chunks::cut(std::string_view block, bool lowercase, bool line_feeds) {
       singles |= bits_of(punctuation | (line_ends & line_mask)) << shift;
     }
     const std::uint64_t letters = ~separators;
-    out = list_bits(singles | (letters & ~(letters << 1 | after_letter)), first, out);
-    const std::uint64_t stop_bits[] = {separators | singles << 1 | after_single, ~0ULL};
-    std::memcpy(stops + first / 8, stop_bits, sizeof stop_bits);
+    const std::uint64_t follow_letters = letters << 1 | after_letter;
+    begins = list_bits(singles | (letters & ~follow_letters), first, begins);
+    ends = list_bits(singles << 1 | after_single | (separators & follow_letters), first, ends);
     after_letter = letters >> 63;
     after_single = singles >> 63;
   }
-  *out = block.size();
-  size_ = out - offsets_.get();
-}
-
-std::size_t Chunks::full_length(std::uint32_t chunk) const {
-  return std::string_view(bytes(chunk), bytes(chunk + 1)).find_last_not_of(ascii_spaces) + 1;
+  size_ = begins - begins_.get();
 }
 
 }  // namespace shardmesh::text

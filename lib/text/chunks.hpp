@@ -34,22 +34,15 @@ class Chunks {
   void cut(std::string_view block, bool lowercase, bool line_feeds);
 
   std::uint32_t size() const { return size_; }
-  /// A chunk's first byte. 64 bytes can be read from there.
-  const char* bytes(std::uint32_t chunk) const { return &text_[offsets_[chunk]]; }
-  /// A chunk's length, or `most` if that is less. `most` is at most 56.
-  std::uint32_t length(std::uint32_t chunk, std::uint32_t most) const {
-    const std::uint32_t offset = offsets_[chunk];
-    const auto stops = load<std::uint64_t>(&stops_[offset / 8]);
-    return std::countr_zero(stops >> offset % 8 >> 1 | 1ULL << (most - 1)) + 1;
+  /// At least 64 bytes can be read from the start of a chunk.
+  std::string_view operator[](std::size_t chunk) const {
+    return {&text_[begins_[chunk]], ends_[chunk] - begins_[chunk]};
   }
-  /// The length of a chunk that is not a line feed.
-  std::size_t full_length(std::uint32_t chunk) const;
 
  private:
   std::unique_ptr<char[]> text_;
-  /// A bit for each byte, set if no earlier chunk goes on through it.
-  std::unique_ptr<std::uint8_t[]> stops_;
-  std::unique_ptr<std::uint32_t[]> offsets_;
+  std::unique_ptr<std::uint32_t[]> begins_;
+  std::unique_ptr<std::uint32_t[]> ends_;
   std::uint32_t size_ = 0;
 };
 

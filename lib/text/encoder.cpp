@@ -61,7 +61,7 @@ class Encoder::Block {
     if (!unseen.empty() && !match(unseen, encoder)) return false;
     ids.insert(ids.end(), ids_.get(), splice(misses));
     for (const std::uint32_t miss : unseen) {
-      recent.add(recent.probe(chunks_, misses[miss], encoder.serial_number_),
+      recent.add(recent.probe(chunks_[misses[miss]], encoder.serial_number_),
                  {answers_[miss].ids, answers_[miss].size});
     }
     return true;
@@ -79,7 +79,7 @@ class Encoder::Block {
     std::uint32_t* out = misses_.get();
     TokenId* const ids = chunk_ids_.get();
     look_up(
-        chunks_.size(), [&](std::uint32_t chunk) { return whole_words.probe(chunks_, chunk); },
+        chunks_.size(), [&](std::uint32_t chunk) { return whole_words.probe(chunks_[chunk]); },
         [&](std::uint32_t chunk, const WholeWords::Probe& probe) {
           const bool found = probe.found();
           ids[chunk] = probe.id();
@@ -94,7 +94,7 @@ class Encoder::Block {
     std::uint32_t* out = unseen_.get();
     look_up(
         misses.size(),
-        [&](std::uint32_t miss) { return recent.probe(chunks_, misses[miss], encoder); },
+        [&](std::uint32_t miss) { return recent.probe(chunks_[misses[miss]], encoder); },
         [&](std::uint32_t miss, const RecentChunks::Probe& probe) {
           const bool found = probe.found();
           answers_[miss] = {probe.ids().data(), probe.ids().size()};
@@ -106,13 +106,10 @@ class Encoder::Block {
 
   /// Answers the other misses, as the lines of one text. Returns false if it is not UTF-8.
   bool match(Numbers unseen, const Encoder& encoder) {
-    constexpr std::uint32_t usual_length = 48;
     char* out = unseen_text_.get();
     for (const std::uint32_t miss : unseen) {
-      const std::uint32_t chunk = misses_[miss];
-      std::size_t length = chunks_.length(chunk, usual_length + 1);
-      if (length > usual_length) length = chunks_.full_length(chunk);
-      out = copy_short<usual_length>(chunks_.bytes(chunk), length, out);
+      const std::string_view chunk = chunks_[misses_[miss]];
+      out = copy_short<48>(chunk.data(), chunk.size(), out);
       *out++ = '\n';
     }
     Letter* const end = encoder.normalizer_.normalize({unseen_text_.get(), out}, letters_.get());

@@ -39,7 +39,8 @@ bool splits_token(std::string_view text, std::size_t place, const ReaderOptions&
 /// The last place where a passage may end, whatever follows `text`; 0 if there is none.
 std::size_t last_cut(std::string_view text, const ReaderOptions& options) {
   for (std::size_t place = text.size(); place-- > 0;) {
-    if (!is_ascii_letter_or_digit(text[place]) && text::starts_with_separator(text.substr(place), options.rules) &&
+    if (!is_ascii_letter_or_digit(text[place]) &&
+        text::starts_with_separator(text.substr(place), options.rules) &&
         !splits_token(text, place, options)) {
       return place;
     }

@@ -35,7 +35,8 @@ WordRules read_rules(const Json& root) {
   const Json& normalizer = root.at("normalizer");
   const bool lowercase = setting(normalizer, "lowercase", true);
   // Null stands for no limit, and ours is the nearest.
-  const auto length = setting<Json>(root.at("model"), "max_input_chars_per_word", WordRules::length_limit);
+  const auto length =
+      setting<Json>(root.at("model"), "max_input_chars_per_word", WordRules::length_limit);
   if (!length.is_number_integer() || length < 1 || length > WordRules::length_limit) {
     fail("model.max_input_chars_per_word is {}, and must be 1 to {}", length.dump(),
          WordRules::length_limit);
@@ -61,7 +62,8 @@ Tokenizer build(const Json& root) {
   for (const auto& item : listed.items()) {
     const Json& id = item.value();
     if (!id.is_number_unsigned() || id >= pieces.size()) {
-      fail("\"{}\" has the id {}, but ids must be integers from 0 without gaps", item.key(), id.dump());
+      fail("\"{}\" has the id {}, but ids must be integers from 0 without gaps", item.key(),
+           id.dump());
     }
     std::string& piece = pieces[id.get<std::size_t>()];
     if (!piece.empty()) fail("\"{}\" and \"{}\" have one id", piece, item.key());
