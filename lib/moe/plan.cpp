@@ -34,8 +34,9 @@ Lists positions_by_key(const std::vector<Key>& keys, Index key_count) {
 /// Each parcel's place on the way back, given the parcel of each of a lane's routes.
 std::vector<Index> return_order(std::span<const Index> parcel_of_route, Index parcels) {
   std::vector<Index> places(parcels, unset);
-  for (auto parcel = parcel_of_route.rbegin(); parcel != parcel_of_route.rend(); ++parcel) {
-    if (places[*parcel] == unset) places[*parcel] = --parcels;
+  for (Index route = std::ssize(parcel_of_route) - 1; route >= 0; --route) {
+    Index& place = places[parcel_of_route[route]];
+    if (place == unset) place = --parcels;
   }
   return places;
 }
