@@ -244,5 +244,6 @@ TEST_CASE("the bytes reported are the bytes sent, but for the routes") {
   const sm::Counters before = sm::comm_counters();
   const moe::Pass pass = run.forward();
   const Index extra = (sm::comm_counters() - before).bytes_sent - pass.bytes_sent();
-  REQUIRE((extra >= 0 && extra < 4000));
+  const Index one_row = problem.width * 4;
+  REQUIRE((extra >= 0 && extra < one_row));
 }
