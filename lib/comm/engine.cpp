@@ -29,10 +29,19 @@ class Raised {
   bool& flag_;
 };
 
-/// Moves what is ready, but gives arithmetic its turn even if a fast peer never lets up.
-void poll_briefly() {
+/// Moves what is ready, but gives arithmetic its turn even if a fast peer never lets up. A poll of
+/// MPI is a system call, so after one that finds nothing, calls return at once for long enough to
+/// hold such polls under 1% of the time.
+void poll_sparingly() {
   constexpr int most_rounds = 64;
-  for (int round = 0; round < most_rounds && engine().poll(); ++round) {
+  Engine& self = engine();
+  Clock::time_point start = Clock::now();
+  if (start < self.next_poll) return;
+  for (int round = 0; round < most_rounds; ++round, start = Clock::now()) {
+    if (self.poll()) continue;
+    const Clock::time_point end = Clock::now();
+    self.next_poll = end + std::min<Clock::duration>(200 * (end - start), 1ms);
+    return;
   }
 }
 
@@ -55,14 +64,14 @@ Engine& engine() {
 
 void Engine::activate(ExchangeState& exchange) {
   active_.push_back(&exchange);
-  set_progress_hook(poll_briefly);
+  set_progress_hook(poll_sparingly);
 }
 
 void Engine::forget(const ExchangeState& exchange) { std::erase(active_, &exchange); }
 
 void Engine::suspend(const Exchange::Completion& condition, std::coroutine_handle<> waiter) {
   waiters_.push_back({&condition, waiter});
-  set_progress_hook(poll_briefly);
+  set_progress_hook(poll_sparingly);
 }
 
 void Engine::forget(const Exchange::Completion& condition) {
@@ -126,7 +135,8 @@ void Engine::wait_until(FunctionRef<bool()> reached) {
 Counters comm_counters() { return detail::engine().counters; }
 
 bool Request::poll() {
-  if (!await_ready()) detail::poll_briefly();
+  detail::engine().next_poll = {};
+  if (!await_ready()) detail::poll_sparingly();
   await_resume();
   return await_ready();
 }

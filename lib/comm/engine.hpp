@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <coroutine>
 #include <vector>
 
@@ -30,6 +31,8 @@ class Engine {
   Counters counters;
   /// The bytes of the MPI messages that streams have posted and not yet finished with.
   Index posted_message_bytes = 0;
+  /// Until then, arithmetic does not poll. Posting a transfer resets it.
+  std::chrono::steady_clock::time_point next_poll;
   /// Whether other ranks are known to need this rank's core.
   bool shares_core = false;
 

@@ -86,6 +86,7 @@ TransferId ExchangeState::post(Direction direction, int peer, const View& view,
     busy_.push_back(stream.get());
   }
   stream->append(id);
+  engine().next_poll = {};
 
   if (peer == group_.rank()) return id;
   if (direction == sending) bytes_sent_ += bytes;

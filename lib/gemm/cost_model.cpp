@@ -24,14 +24,15 @@ class Timeline {
 
   GemmCost run() {
     for (const Step& step : schedule_.steps) {
-      times_.push_back({.posted = now_ += seconds_per_step});
+      work(seconds_per_step);
+      times_.push_back({.posted = now_});
       std::visit(*this, step);
     }
     const Index buffers = std::reduce(schedule_.buffer_bytes.begin(), schedule_.buffer_bytes.end());
     const Index staging =
         std::min(bytes_sent_ + bytes_received_,
                  engine_window_bytes + 2 * profile_.chunk_bytes * std::ssize(streams_));
-    return {std::max(now_, outgoing_free_), bytes_sent_, buffers + scratch_ + staging};
+    return {std::max(now_, outgoing_free_), busy_, bytes_sent_, buffers + scratch_ + staging};
   }
 
   void operator()(const Send& send) {
@@ -59,14 +60,11 @@ class Timeline {
     const DType precision = geometry_.precision();
     const double flops =
         2.0 * round_up(m, 4) * round_up(n, 16) * round_up(k, 64 / size_of(precision));
-    // Each factor is packed, and C is written once for each pass over K.
-    const double passes = ceil_div(k * size_of(precision), 8192);
-    const double bytes =
-        bytes_of(product.a) + bytes_of(product.b) +
-        bytes_of(product.c) * (product.keep == Keep::all ? 1.5 * passes : 1.5 * passes - 0.5);
-    now_ += (flops / profile_.core_flops[static_cast<int>(precision)] +
-             bytes / profile_.memory_bandwidth) /
-            profile_.threads;
+    const double bytes = kernels::gemm_traffic_bytes(m, n, k, precision, is_dense_left(product.a),
+                                                     product.keep == Keep::all);
+    work((flops / profile_.core_flops[static_cast<int>(precision)] +
+          bytes / profile_.memory_bandwidth) /
+         profile_.threads);
     const DType output =
         product.c.buffer == Place::in_tile ? geometry_.dtype(C) : geometry_.panel_type(C);
     scratch_ = std::max(scratch_,
@@ -74,7 +72,7 @@ class Timeline {
   }
 
   void operator()(const Copy& copy) {
-    now_ += (copy.keep == Keep::all ? 1.5 : 1) * bytes_of(copy.to) / profile_.memory_bandwidth;
+    work((copy.keep == Keep::all ? 1.3 : 1) * bytes_of(copy.to) / profile_.memory_bandwidth);
   }
 
  private:
@@ -83,14 +81,27 @@ class Timeline {
     std::optional<double> done;
   };
 
+  void work(double seconds) {
+    now_ += seconds;
+    busy_ += seconds;
+  }
+
+  /// Tiles are taken to be dense and row-major, as the library's own are.
+  bool is_dense_left(const Place& a) const {
+    const bool in_tile = a.buffer == Place::in_tile;
+    return !geometry_.transposed(A) &&
+           (in_tile ? geometry_.dtype(A) : geometry_.panel_type(A)) == geometry_.precision() &&
+           a.cols.size() == (in_tile ? geometry_.range(A, K, rank_).size() : a.width);
+  }
+
   bool is_remote(int peer) const { return cluster_.nodes[peer] != cluster_.nodes[rank_]; }
   Index bytes_of(const Place& place) const {
     return place.size() * size_of(geometry_.panel_type(place.operand));
   }
 
   void charge_core(int peer, const Place& place, bool sending) {
-    now_ += bytes_of(place) / (is_remote(peer) ? profile_.network : profile_.node).cpu_bandwidth;
-    if (is_remote(peer)) now_ += seconds_per_message;
+    work(bytes_of(place) / (is_remote(peer) ? profile_.network : profile_.node).cpu_bandwidth);
+    if (is_remote(peer)) work(seconds_per_message);
     streams_.emplace(peer, place.operand, sending);
   }
 
@@ -112,7 +123,7 @@ class Timeline {
   const Cluster& cluster_;
   const MachineProfile& profile_;
   int rank_;
-  double now_ = 0, outgoing_free_ = 0, incoming_free_ = 0;
+  double now_ = 0, busy_ = 0, outgoing_free_ = 0, incoming_free_ = 0;
   std::vector<Times> times_;
   Index bytes_sent_ = 0, bytes_received_ = 0, scratch_ = 0;
   std::set<std::tuple<int, Operand, bool>> streams_;

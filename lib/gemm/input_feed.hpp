@@ -18,22 +18,23 @@ class InputFeed {
 
  private:
   struct Slot {
-    Draft::Panel panel;
+    int buffer = 0;
+    std::vector<Draft::Panel> panels;
     /// Receives that nothing has waited for yet, each with the cut indices it spans.
     std::vector<std::pair<StepId, Range>> arriving;
     std::vector<StepId> forwards;
-    /// Whether this rank's own elements are still to be copied in.
-    bool lacks_own = false;
+    Index own_to_copy = 0;  ///< Cut indices for which this rank's own elements are not yet in.
   };
 
   Slot& slot_of(Index round) { return slots_[round / rounds_per_panel_ % panel_slots]; }
-  /// Whether a rank has to be sent anything for a round's panel.
-  bool needs_panel(int rank, Index round) const;
+  /// The panels that a rank has to assemble for a round, by their cut indices: one, or one for each
+  /// part, but none where its own tile serves.
+  std::vector<Stripes> needed_panels(int rank, Index round) const;
   void retire(Slot& slot);
-  void post_receives(Slot& slot, Index round);
+  void post_receives(Slot& slot, const Draft::Panel& panel, Index round);
   void send_own_pieces(Index round);
   void forward(Index round);
-  void copy_own_piece(Slot& slot, const Stripes& part);
+  void copy_own_piece(Slot& slot, const Draft::Panel& panel, const Stripes& part);
 
   Draft& draft_;
   const Pattern& pattern_;

@@ -18,6 +18,10 @@ constexpr int most_ranks_priced = 9;
 // A later candidate has to be this much better, so that near ties go to the simpler strategy.
 constexpr double clear_gain = 0.995;
 
+/// Work that the profile says would hide behind transfers still counts for something: the real
+/// network may be faster, or the core shared.
+double score(const GemmCost& cost) { return cost.seconds + 0.5 * cost.busy_seconds; }
+
 bool is_sliced(Algorithm algorithm) {
   return algorithm == Algorithm::meshslice || algorithm == Algorithm::summa;
 }
@@ -110,14 +114,14 @@ class Search {
                            : Pattern::natural_block(geometry_, strategy.dataflow, slices);
       const GemmCost cost = consider(strategy);
       const bool needs_space = sweep.least_space > cap_;
-      const bool progress = cost.seconds < clear_gain * least_time ||
+      const bool progress = score(cost) < clear_gain * least_time ||
                             (needs_space && cost.workspace_bytes < 0.95 * sweep.least_space);
       fruitless = progress ? 0 : fruitless + 1;
-      least_time = std::min(least_time, cost.seconds);
+      least_time = std::min(least_time, score(cost));
       sweep.least_space = std::min(sweep.least_space, cost.workspace_bytes);
-      if (cost.workspace_bytes > cap_) rejected_time = std::min(rejected_time, cost.seconds);
+      if (cost.workspace_bytes > cap_) rejected_time = std::min(rejected_time, score(cost));
     }
-    sweep.lost_to_cap = !fastest_ || rejected_time < clear_gain * fastest_->cost.seconds;
+    sweep.lost_to_cap = !fastest_ || rejected_time < clear_gain * score(fastest_->cost);
     return sweep;
   }
 
@@ -128,11 +132,13 @@ class Search {
     GemmCost& worst = choice.cost;
     for (const int rank : ranks_) {
       const GemmCost cost = price(make_schedule(pattern, rank), geometry_, cluster_, rank);
-      worst = {std::max(worst.seconds, cost.seconds), std::max(worst.bytes_sent, cost.bytes_sent),
+      worst = {std::max(worst.seconds, cost.seconds),
+               std::max(worst.busy_seconds, cost.busy_seconds),
+               std::max(worst.bytes_sent, cost.bytes_sent),
                std::max(worst.workspace_bytes, cost.workspace_bytes)};
     }
     if (worst.workspace_bytes <= cap_ &&
-        (!fastest_ || worst.seconds < clear_gain * fastest_->cost.seconds)) {
+        (!fastest_ || score(worst) < clear_gain * score(fastest_->cost))) {
       fastest_ = choice;
     }
     if (!smallest_ || worst.workspace_bytes < smallest_->cost.workspace_bytes) smallest_ = choice;

@@ -83,8 +83,8 @@ Index gemm_scratch_bytes(Index m, Index n, Index k, DType precision, DType outpu
 }
 
 GemmKernel gemm_kernel(DType precision) {
-  // Two 512-bit fused multiply-add units at a little over 3.5 GHz; bf16 does two products a lane.
-  constexpr double packed_f32_flops = 240e9;
+  // Two 512-bit fused multiply-add units at about 4 GHz; bf16 does two products a lane.
+  constexpr double packed_f32_flops = 260e9;
   GemmKernel kernel = blas_kernel(accumulator_of(precision));
   const std::optional<DType> packed = packed_precision(precision);
   if (packed) {

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "kernels/gemm_backends.hpp"
 #include "kernels/matrix_update.hpp"
 #include "kernels/onednn.hpp"
@@ -10,10 +12,33 @@ namespace {
 
 // A product tile and one block of each factor share the second-level cache.
 constexpr Index tile_rows = 192, tile_cols = 256, block_depth_bytes = 1024;
-constexpr Index resident_bytes = Index{8} << 20;
 // Sizes are rounded up to these, so that ever-changing shapes need few compiled kernels.
 constexpr Index row_step = 4, col_step = 16;
 constexpr Index least_flops_per_thread = Index{1} << 21;
+
+/// Whether a left factor is already as `pack_left` would make it.
+bool is_packed_left(const ConstMatrix& a, DType precision) {
+  return a.dtype == precision && a.col_stride == 1 && a.row_stride == a.cols &&
+         a.cols == padded_depth(a.cols, precision);
+}
+
+/// One factor is packed a panel at a time and stays resident, while the other streams past it.
+/// Normally the smaller one is resident. But a dense left factor of many rows streams unpacked, at
+/// its whole depth, so that the arithmetic hides its trip from memory.
+struct Arrangement {
+  bool left_in_place;
+  bool left_resident;
+  Tiling passes;  ///< Over the depth; each updates C.
+
+  Arrangement(Index m, Index n, Index k, DType precision, bool dense_left)
+      : left_in_place(dense_left && k <= 2 * packed_depth_limit(precision) &&
+                      m > std::min(n, 2 * tile_rows)),
+        left_resident(!left_in_place && m <= n),
+        passes(k, (left_in_place ? 2 : 1) * packed_depth_limit(precision),
+               padded_depth(1, precision)) {}
+
+  Index resident_bytes() const { return Index{left_in_place ? 4 : 8} << 20; }
+};
 
 /// One factor, cut in tiles along its free dimension and in blocks along the depth.
 struct Factor {
@@ -26,12 +51,22 @@ struct Factor {
   Index block_bytes() const { return tiles.tile * blocks.tile * size_of(precision); }
   Index tile_bytes() const { return block_bytes() * blocks.count(); }
 
+  bool needs_packing(Index tile) const {
+    return !is_left || blocks.count() > 1 || !is_packed_left(matrix, precision) ||
+           tiles[tile].size() % row_step != 0;
+  }
+
   Matrix packed_left(Index tile, Index block, std::byte* packed) const {
     const Index depth = padded_depth(blocks[block].size(), precision);
     return {packed, precision, round_up(tiles[tile].size(), row_step), depth, depth, 1};
   }
 
+  ConstMatrix left_block(Index tile, Index block, std::byte* packed) const {
+    return needs_packing(tile) ? packed_left(tile, block, packed) : matrix.row_block(tiles[tile]);
+  }
+
   void pack(Index tile, Index block, std::byte* packed) const {
+    if (!needs_packing(tile)) return;
     if (is_left) {
       pack_left(matrix.block(tiles[tile], blocks[block]), packed_left(tile, block, packed));
     } else {
@@ -40,19 +75,19 @@ struct Factor {
   }
 };
 
-/// The factor with fewer tiles' worth of data is packed a panel at a time and stays resident. The
-/// other streams past it a tile at a time, each block packed just before its first use.
+/// One pass. Each block of the streamed factor is packed just before its first use.
 class PackedProduct {
  public:
-  PackedProduct(const ConstMatrix& a, const ConstMatrix& b, DType precision, int threads)
-      : left_resident_(a.rows <= b.cols),
+  PackedProduct(const ConstMatrix& a, const ConstMatrix& b, DType precision,
+                const Arrangement& arrangement, int threads)
+      : left_resident_(arrangement.left_resident),
         left_{a, true, precision,
               cut(a.rows, tile_rows, 3 * row_step, left_resident_ ? 1 : threads),
-              cut_depth(a.cols, precision)},
+              arrangement.left_in_place ? Tiling(a.cols, a.cols, 1) : cut_depth(a.cols, precision)},
         right_{b, false, precision,
                cut(b.cols, tile_cols, strip_cols, left_resident_ ? threads : 1), left_.blocks},
         panels_(resident().tiles.count(),
-                std::max<Index>(1, resident_bytes / resident().tile_bytes()), 1) {}
+                std::max<Index>(1, arrangement.resident_bytes() / resident().tile_bytes()), 1) {}
 
   void run(const Matrix& c, const GemmOptions& options, bool threaded) const {
     const auto for_each = [&](Index count, FunctionRef<void(Index)> task) {
@@ -101,7 +136,7 @@ class PackedProduct {
       for (Index block = 0; block < factor.blocks.count(); ++block) {
         std::byte* own = packed.data() + (reused ? block * factor.block_bytes() : 0);
         if (other == resident_tiles.begin) factor.pack(tile, block, own);
-        onednn::multiply_packed(left_.packed_left(row_tile, block, left_resident_ ? panel : own),
+        onednn::multiply_packed(left_.left_block(row_tile, block, left_resident_ ? panel : own),
                                 left_resident_ ? own : panel, product, block > 0);
         panel += resident().block_bytes();
         make_progress();
@@ -122,24 +157,44 @@ class PackedProduct {
 void packed_gemm(const ConstMatrix& a, const ConstMatrix& b, const Matrix& c, DType precision,
                  const GemmOptions& options) {
   const bool threaded = double(c.rows) * c.cols * a.cols > least_flops_per_thread;
-  const Tiling depths(a.cols, packed_depth_limit(precision), padded_depth(1, precision));
+  const Arrangement arrangement(c.rows, c.cols, a.cols, precision, is_packed_left(a, precision));
   GemmOptions pass = options;
-  for (Index index = 0; index < depths.count(); ++index, pass.beta = 1) {
-    PackedProduct(a.col_block(depths[index]), b.row_block(depths[index]), precision,
+  for (Index index = 0; index < arrangement.passes.count(); ++index, pass.beta = 1) {
+    const Range depth = arrangement.passes[index];
+    PackedProduct(a.col_block(depth), b.row_block(depth), precision, arrangement,
                   threaded ? thread_count() : 1)
         .run(c, pass, threaded);
   }
 }
 
 Index packed_scratch_bytes(Index m, Index n, Index k, DType precision, int threads) {
-  const Index line = size_of(precision) * std::min(k, packed_depth_limit(precision));
-  const Index padded_line = round_up(line, 64) + 64 * (line / block_depth_bytes);
   const Index rows = std::min(round_up(m, 3 * row_step), tile_rows);
   const Index cols = std::min(round_up(n, strip_cols), tile_cols);
-  const Index resident_lines = m <= n ? round_up(m, rows) : round_up(n, cols);
-  constexpr Index onednn_scratch = 65536;
-  return std::min(resident_bytes, resident_lines * padded_line) +
-         threads * ((m <= n ? cols : rows) * padded_line + rows * cols * 4 + onednn_scratch);
+  Index most = 0;
+  for (const bool dense : {false, true}) {
+    const Arrangement arrangement(m, n, k, precision, dense);
+    const Index depth_bytes = arrangement.passes.tile * size_of(precision);
+    const Index line = depth_bytes + 64 * (depth_bytes / block_depth_bytes);
+    const Index resident = arrangement.left_resident ? round_up(m, rows) : round_up(n, cols);
+    const Index streamed = arrangement.left_resident ? cols : rows;
+    constexpr Index onednn_scratch = 65536;
+    most = std::max(most, std::min(arrangement.resident_bytes(), resident * line) +
+                              threads * (streamed * line + rows * cols * 4 + onednn_scratch));
+  }
+  return most;
+}
+
+double gemm_traffic_bytes(Index m, Index n, Index k, DType precision, bool dense_a, bool reads_c) {
+  if (m == 0 || n == 0 || k == 0) return 0;
+  const Arrangement arrangement(m, n, k, precision, dense_a && k == padded_depth(k, precision));
+  const double resident = arrangement.left_resident ? m : n, streamed = m + n - resident;
+  const double panels = std::ceil(resident * arrangement.passes.tile * size_of(precision) /
+                                  arrangement.resident_bytes());
+  // What the kernel reads in place still holds it up a little.
+  const double streams = panels * (arrangement.left_in_place ? 0.25 : 1);
+  const double updates = 1.3 * arrangement.passes.count() - (reads_c ? 0 : 0.3);
+  return (resident + streamed * streams) * k * size_of(precision) +
+         updates * m * n * size_of(accumulator_of(precision));
 }
 
 }  // namespace shardmesh::kernels

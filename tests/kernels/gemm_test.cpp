@@ -83,6 +83,7 @@ TEST_CASE("products of several tiles, panels and depths", "[gemm]") {
     check_product(dice, 1100, 70, 600);
     check_product(dice, 9, 1100, 600);
     check_product(dice, 50, 70, 9000);
+    check_product(dice, 402, 300, 1024);
   }
   check_product(dice, 1030, 1040, 2040);
   sm::set_thread_count(0);

@@ -17,9 +17,9 @@ struct LinkProfile {
 /// What plans assume of the machine. Plans never depend on a timing, so runs repeat bit for bit.
 struct MachineProfile {
   /// One core's rate of matrix multiplication, indexed by DType: f64, f32, bf16.
-  std::array<double, 3> core_flops{120e9, 240e9, 480e9};
+  std::array<double, 3> core_flops{100e9, 260e9, 520e9};
   int threads = 1;                 ///< The threads of one rank.
-  double memory_bandwidth = 20e9;  ///< Bytes a second that one core copies.
+  double memory_bandwidth = 16e9;  ///< Bytes a second that one core copies.
   LinkProfile node{1e-6, 50e9, 14e9};
   LinkProfile network;
   Index chunk_bytes = 0;  ///< The largest MPI message.
@@ -27,7 +27,7 @@ struct MachineProfile {
   /// TCP with 1 Gbit/s a rank, which is what 100 ranks get from a 100 Gbit/s link. Messages stay
   /// under Open MPI's eager limit of 64 KiB: a larger one waits for a handshake, which queues
   /// behind bulk data.
-  static MachineProfile tcp() { return {.network = {20e-6, 122e6, 3e9}, .chunk_bytes = 58 << 10}; }
+  static MachineProfile tcp() { return {.network = {15e-6, 124e6, 4e9}, .chunk_bytes = 58 << 10}; }
   /// InfiniBand and similar fabrics, which prefer large messages.
   static MachineProfile rdma() { return {.network = {2e-6, 1e9, 12e9}, .chunk_bytes = 512 << 10}; }
 

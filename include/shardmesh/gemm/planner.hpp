@@ -47,7 +47,8 @@ struct GemmStrategy {
 
 /// A strategy's cost on the rank where each figure is largest.
 struct GemmCost {
-  double seconds = 0;  ///< Predicted.
+  double seconds = 0;       ///< Predicted.
+  double busy_seconds = 0;  ///< The part of it that is not spent waiting.
   Index bytes_sent = 0;
   Index workspace_bytes = 0;
 };

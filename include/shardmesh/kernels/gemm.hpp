@@ -32,6 +32,10 @@ void gemm(const ConstMatrix& a, const ConstMatrix& b, const Matrix& c,
 /// into a `c` of type `output`. It is the same on every machine.
 Index gemm_scratch_bytes(Index m, Index n, Index k, DType precision, DType output, int threads);
 
+/// For planning: about how many bytes such a product copies besides its arithmetic, in packing and
+/// in updating `c`. `dense_a` says that `a` is row-major, in `precision`, with no gaps.
+double gemm_traffic_bytes(Index m, Index n, Index k, DType precision, bool dense_a, bool reads_c);
+
 /// What multiplies matrices of one precision on this machine.
 struct GemmKernel {
   std::string name;
