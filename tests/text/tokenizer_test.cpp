@@ -1,5 +1,7 @@
 #include "shardmesh/text/tokenizer.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 
@@ -74,7 +76,7 @@ TEST_CASE("controls vanish, and punctuation and ideographs stand alone") {
   using namespace std::string_literals;
   for (const std::string& gone : Strings{"\0"s, "\v", "\x7F", "\u0085", "\u00AD", "\uFEFF",
                                          "\uFFFD", "\uE000", "\U000E0001"}) {
-    REQUIRE(pieces_of(tokenizer, "a" + gone + "b " + gone + " a" + gone) == "ab a");
+    REQUIRE(pieces_of(tokenizer, fmt::format("a{0}b {0} a{0}", gone)) == "ab a");
   }
   REQUIRE(pieces_of(tokenizer, "a$b—a\u2028b\u3000a≠b") == "a $ b — a b a = b");
   REQUIRE(pieces_of(tokenizer, "a中\U00020000b a€") == "a 中 \U00020000 b [UNK]");
@@ -115,7 +117,7 @@ TEST_CASE("invalid UTF-8 is refused, and appends nothing") {
                                 "\xED\xA0\x80", "\xF0\x80\x80\x80", "\xF4\x90\x80\x80", "\xFF"}) {
     for (const std::string after : {"", " a a", "aaaa"}) {
       Ids ids{7};
-      REQUIRE_ERROR(tokenizer.append(repeated("a ", 10000) + bad + after, ids),
+      REQUIRE_ERROR(tokenizer.append(repeated("a ", 10000).append(bad).append(after), ids),
                     "invalid UTF-8 at byte 20000");
       REQUIRE(ids == Ids{7});
     }
