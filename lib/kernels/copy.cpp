@@ -1,6 +1,7 @@
 #include "shardmesh/kernels/copy.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "core/fail.hpp"
@@ -123,7 +124,12 @@ void fill(const View& values, double value) {
     const auto element = static_cast<T>(value);
     if (values.contiguous()) {
       parallel_ranges(values.size(), elements_per_task, [&](Range run) {
-        std::fill_n(reinterpret_cast<T*>(values.data) + run.begin, run.size(), element);
+        std::byte* const first = values.data + run.begin * sizeof(T);
+        if (value == 0 && !std::signbit(value)) {
+          std::memset(first, 0, run.size() * sizeof(T));
+        } else {
+          std::fill_n(reinterpret_cast<T*>(first), run.size(), element);
+        }
       });
       return;
     }
