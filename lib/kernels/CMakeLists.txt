@@ -1,5 +1,6 @@
 target_sources(shardmesh PRIVATE
   activation.cpp
+  adamw.cpp
   attention.cpp
   attention_backward.cpp
   attention_head.cpp

@@ -17,9 +17,9 @@ class HeadBackward {
  public:
   explicit HeadBackward(const AttentionHead& head)
       : head_(head),
-        width_(std::min(block_queries, round_up(head.queries.rows, strip_cols))),
-        key_sums_(head.lane, round_up(head.keys.rows, tile_keys), head.keys.cols),
-        value_sums_(head.lane, round_up(head.keys.rows, tile_keys), head.values.cols),
+        width_(std::min(block_queries, padded_depth(head.queries.rows, head.precision))),
+        key_sums_(head.lane, padded_depth(head.keys.rows, head.precision), head.keys.cols),
+        value_sums_(head.lane, padded_depth(head.keys.rows, head.precision), head.values.cols),
         query_sums_(head.lane, width_, head.queries.cols),
         queries_(head.precision, width_, head.queries.cols),
         turned_queries_(head.precision, head.queries.cols, width_),

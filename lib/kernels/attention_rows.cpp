@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/prefetch.hpp"
 #include "kernels/staging.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -36,7 +37,7 @@ HWY_INLINE void weigh_scores_as(const ConstMatrix scores, Lane scale, const Lane
   const DenseRow<Lane> tops(largest), sums(sum), corrections(correction);
   for_each_place<Lane>(scores.rows, [=](auto at) HWY_ATTR {
     const auto top = corrections.get(at);
-    const auto shrink = exp_of_negative(hn::Sub(tops.get(at), top));
+    const auto shrink = quick_exp(hn::Sub(tops.get(at), top));
     tops.set(at, top);
     corrections.set(at, shrink);
     sums.set(at, hn::Mul(sums.get(at), shrink));
@@ -47,7 +48,7 @@ HWY_INLINE void weigh_scores_as(const ConstMatrix scores, Lane scale, const Lane
     auto total = zero;
     for_each_place<Lane>(seen(row), [&](auto at) HWY_ATTR {
       const auto score = hn::MulAdd(x.get(at), factor, bias.get(at));
-      const auto weight = at.keep(exp_of_negative(hn::Sub(score, top)), zero);
+      const auto weight = at.keep(quick_exp(hn::Sub(score, top)), zero);
       total = hn::Add(total, weight);
       out.set(Whole{at.index}, weight);
     });
@@ -87,7 +88,7 @@ HWY_FLATTEN void weigh_rows_backward(const TransposedTiles& tiles, double scale,
         outgoing.set(at, hn::Mul(weight, hn::Sub(incoming.get(at), offset.get(at))));
       };
       const auto weigh = [=](Whole at) HWY_ATTR {
-        return exp_of_negative(hn::MulSub(x.get(at), factor, log_sum.get(at)));
+        return quick_exp(hn::MulSub(x.get(at), factor, log_sum.get(at)));
       };
       const bool hidden = reinterpret_cast<const Lane*>(bias)[row] != 0;
       const Index first = hidden ? cols : std::clamp<Index>(first_seer + row, 0, cols);
@@ -109,6 +110,7 @@ HWY_FLATTEN void scale_each_row(const ConstMatrix& from, const std::byte* factor
                                 const Matrix& to) {
   with_lane_type(from.dtype, [&]<class Lane>(Lane) HWY_ATTR {
     for (Index row = 0; row < from.rows; ++row) {
+      prefetch_row(to, row + 2 * prefetch_distance);
       const DenseRow<Lane> x(from.at<Lane>(row, 0)), y(to, row);
       const auto factor = splat(reinterpret_cast<const Lane*>(factors)[row]);
       for_each_place<Lane>(from.cols,
@@ -120,6 +122,7 @@ HWY_FLATTEN void scale_each_row(const ConstMatrix& from, const std::byte* factor
 HWY_FLATTEN void dot_each_row(const ConstMatrix& a, const ConstMatrix& b, std::byte* dots) {
   with_lane_type(lane_for(a.dtype), [&]<class Lane>(Lane) HWY_ATTR {
     for (Index row = 0; row < a.rows; ++row) {
+      prefetch_row(a, row + 2 * prefetch_distance);
       const DenseRow<Lane> x(a, row), y(b, row);
       auto sum = splat<Lane>(0);
       for_each_place<Lane>(a.cols,
@@ -133,6 +136,7 @@ HWY_FLATTEN void add_each_row(const ConstMatrix& values, const std::byte* weight
   with_lane_type(lane_for(values.dtype), [&]<class Lane>(Lane) HWY_ATTR {
     const DenseRow<Lane> total(reinterpret_cast<Lane*>(sum));
     for (Index row = 0; row < values.rows; ++row) {
+      prefetch_row(values, row + 2 * prefetch_distance);
       const DenseRow<Lane> x(values, row);
       const auto weight = splat(reinterpret_cast<const Lane*>(weights)[row]);
       for_each_place<Lane>(values.cols, [=](auto at) HWY_ATTR {

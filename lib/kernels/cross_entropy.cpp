@@ -21,7 +21,7 @@ HWY_FLATTEN void measure_logits(const ConstMatrix& logits, bool with_sum, double
     const DenseRow<Lane> x(logits, 0);
     const Lane largest = std::max(largest_of(x, logits.cols), std::numeric_limits<Lane>::lowest());
     const double sum = sum_of<Lane>(logits.cols, [=](auto at) HWY_ATTR {
-      return exp_of_negative(hn::Sub(x.get(at), splat(largest)));
+      return quick_exp(hn::Sub(x.get(at), splat(largest)));
     });
     results[0] = largest + std::log(sum);
     if (with_sum)
@@ -38,7 +38,7 @@ HWY_FLATTEN void scaled_probabilities(const ConstMatrix& logits, double log_sum,
     const auto shift = splat(rounded), offset = splat(static_cast<Lane>(factor * floor));
     const auto scale = splat(static_cast<Lane>(factor * std::exp(rounded - log_sum)));
     for_each_place<Lane>(logits.cols, [=](auto at) HWY_ATTR {
-      out.set(at, hn::MulSub(exp_of_negative(hn::Sub(x.get(at), shift)), scale, offset));
+      out.set(at, hn::MulSub(quick_exp(hn::Sub(x.get(at), shift)), scale, offset));
     });
   });
 }

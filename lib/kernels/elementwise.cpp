@@ -34,6 +34,10 @@ HWY_INLINE V apply(Binary f, V a, V b) {
 template <class V>
 HWY_INLINE V exponential(V x) {
   using Lane = hn::TFromV<V>;
+  if constexpr (std::is_same_v<Lane, float>) {
+    // Where the short polynomial's error, which grows with x, is still within a few roundings.
+    if (hn::AllTrue(hn::DFromV<V>(), hn::Lt(hn::Abs(x), splat(16.0F)))) return quick_exp(x);
+  }
   const V past_overflow = splat<Lane>(sizeof(Lane) == 4 ? 90 : 711);
   return keep_nan(x, hn::Exp(hn::DFromV<V>(), hn::Min(x, past_overflow)));
 }
@@ -62,7 +66,7 @@ HWY_INLINE V apply(Unary f, V x) {
     case Unary::tanh: return keep_nan(x, hn::Tanh(d, x));
     case Unary::sigmoid: break;
   }
-  const V small = exp_of_negative(hn::Neg(hn::Abs(x)));
+  const V small = quick_exp(hn::Neg(hn::Abs(x)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(d)), small, one), hn::Add(one, small));
 }
 

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "kernels/joint_axes.hpp"
 #include "kernels/staging.hpp"
+#include "shardmesh/kernels/elementwise.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/reduce.cpp"
@@ -67,7 +68,15 @@ HWY_FLATTEN void fold_columns(Combine how, const ConstMatrix& from, std::byte* t
   with_lane_type(lane_for(from.dtype), [&]<class Lane>(Lane) HWY_ATTR {
     const DenseRow<Lane> totals(reinterpret_cast<Lane*>(to));
     for_each_place<Lane>(from.cols, [=](auto at) HWY_ATTR { totals.set(at, identity<Lane>(how)); });
-    for (Index row = 0; row < from.rows; ++row) {
+    Index row = 0;
+    for (; row + 4 <= from.rows; row += 4) {
+      const DenseRow<Lane> a(from, row), b(from, row + 1), c(from, row + 2), d(from, row + 3);
+      for_each_place<Lane>(from.cols, [=](auto at) HWY_ATTR {
+        const auto half = join(how, join(how, totals.get(at), a.get(at)), b.get(at));
+        totals.set(at, join(how, join(how, half, c.get(at)), d.get(at)));
+      });
+    }
+    for (; row < from.rows; ++row) {
       const DenseRow<Lane> values(from, row);
       for_each_place<Lane>(from.cols, [=](auto at) HWY_ATTR {
         totals.set(at, join(how, totals.get(at), values.get(at)));
@@ -173,7 +182,7 @@ class Reduction {
 };
 
 void fill_with_identity(Combine how, const View& to) {
-  if (how == Combine::sum) return fill(to, 0);
+  if (how == Combine::sum || how == sum_squares) return fill(to, 0);
   if (is_floating(to.dtype)) return fill(to, how == Combine::max ? -INFINITY : INFINITY);
   with_element_type(to.dtype, [&]<class T>(T) {
     const T value =
@@ -184,10 +193,7 @@ void fill_with_identity(Combine how, const View& to) {
   });
 }
 
-}  // namespace
-
-void reduce(Combine how, const ConstView& from, const View& to, double factor) {
-  if (how == Combine::replace) fail("reduce: only a sum, a max or a min can be taken");
+void fold(Combine how, const ConstView& from, const View& to, double factor) {
   bool fits = from.shape.size() == to.shape.size();
   Dims kept = to.strides;
   for (int dim = 0; fits && dim < to.shape.size(); ++dim) {
@@ -196,19 +202,32 @@ void reduce(Combine how, const ConstView& from, const View& to, double factor) {
   }
   if (!fits) fail("reduce: cannot reduce {} to {}", to_string(from.shape), to_string(to.shape));
   if (from.size() == 0) return fill_with_identity(how, to);
-  if (from.size() == to.size()) return axpby(factor, from, 0, to);
-  const DType lane =
-      is_floating(from.dtype) ? lane_for(std::min(from.dtype, to.dtype)) : DType::i64;
+  if (from.size() == to.size()) {
+    if (how != sum_squares) return axpby(factor, from, 0, to);
+    unary(Unary::square, from, to);
+    return scale(to, factor);
+  }
+  const bool exact = !is_floating(from.dtype) && how != sum_squares;
+  const DType lane = exact ? DType::i64 : lane_for(from.dtype);
   Reduction(from, kept, lane).finish(how, factor, to.data, to.dtype);
+}
+
+}  // namespace
+
+void reduce(Combine how, const ConstView& from, const View& to, double factor) {
+  if (how == sum_squares) fail("reduce: only a sum, a max or a min can be taken");
+  fold(how, from, to, factor);
+}
+
+void reduce_squares(const ConstView& from, const View& to, double factor) {
+  fold(sum_squares, from, to, factor);
 }
 
 double sum_of_squares(const ConstView& values) {
   double total = 0;
-  if (values.size() == 0) return total;
-  Dims kept;
-  for (int dim = 0; dim < values.shape.size(); ++dim) kept.push_back(0);
-  Reduction(values, kept, lane_for(values.dtype))
-      .finish(sum_squares, 1, reinterpret_cast<std::byte*>(&total), DType::f64);
+  Dims ones;
+  for (int dim = 0; dim < values.shape.size(); ++dim) ones.push_back(1);
+  reduce_squares(values, {reinterpret_cast<std::byte*>(&total), DType::f64, ones, ones});
   return total;
 }
 

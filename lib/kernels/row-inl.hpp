@@ -159,10 +159,10 @@ HWY_INLINE V keep_nan(V x, V result) {
   return hn::IfThenElse(hn::Eq(x, x), result, x);
 }
 
-/// exp(x) for x that is at most about 0, or NaN. In f32, results under 1e-30 become 0, which keeps
+/// exp(x) for x below 88, or NaN. In f32, results under 1e-30 become 0, which keeps
 /// slow subnormal numbers out of what follows.
 template <class V>
-HWY_INLINE V exp_of_negative(V x) {
+HWY_INLINE V quick_exp(V x) {
   const hn::DFromV<V> d;
   if constexpr (std::is_same_v<hn::TFromV<V>, float>) {
     // Adding this rounds to a whole number n, and leaves the exponent field of 2^n in the low bits.

@@ -17,7 +17,7 @@ template <class Lane>
 HWY_INLINE void softmax_row(DenseRow<Lane> x, DenseRow<Lane> terms, DenseRow<Lane> y, Index count) {
   const auto largest = splat(largest_of(x, count));
   const Lane sum = sum_of<Lane>(count, [=](auto at) HWY_ATTR {
-    const auto term = exp_of_negative(hn::Sub(x.get(at), largest));
+    const auto term = quick_exp(hn::Sub(x.get(at), largest));
     terms.set(at, term);
     return term;
   });
@@ -29,7 +29,7 @@ template <class Lane>
 HWY_INLINE void log_softmax_row(DenseRow<Lane> x, DenseRow<Lane> y, Index count) {
   const auto largest = splat(largest_of(x, count));
   const auto log_sum = splat(std::log(sum_of<Lane>(
-      count, [=](auto at) HWY_ATTR { return exp_of_negative(hn::Sub(x.get(at), largest)); })));
+      count, [=](auto at) HWY_ATTR { return quick_exp(hn::Sub(x.get(at), largest)); })));
   for_each_place<Lane>(
       count, [=](auto at) HWY_ATTR { y.set(at, hn::Sub(hn::Sub(x.get(at), largest), log_sum)); });
 }
@@ -56,9 +56,8 @@ HWY_FLATTEN void softmax_backward_rows(bool logarithmic, const ConstMatrix& outp
         return logarithmic ? gradient.get(at) : hn::Mul(gradient.get(at), y.get(at));
       }));
       for_each_place<Lane>(outputs.cols, [=](auto at) HWY_ATTR {
-        result.set(at, logarithmic
-                           ? hn::NegMulAdd(exp_of_negative(y.get(at)), sum, gradient.get(at))
-                           : hn::Mul(y.get(at), hn::Sub(gradient.get(at), sum)));
+        result.set(at, logarithmic ? hn::NegMulAdd(quick_exp(y.get(at)), sum, gradient.get(at))
+                                   : hn::Mul(y.get(at), hn::Sub(gradient.get(at), sum)));
       });
     }
   });

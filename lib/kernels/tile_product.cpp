@@ -30,7 +30,7 @@ void StripSums::clear() const {
 }
 
 Matrix StripSums::padded(Index strip, Range rows) const {
-  const Index width = round_up(cols(strip).size(), 16);
+  const Index width = round_up(cols(strip).size(), col_step);
   const Index offset = strip * strip_cols * rows_ + rows.begin * width;
   return {storage_.data() + offset * size_of(lane_), lane_, rows.size(), width, width, 1};
 }

@@ -35,7 +35,7 @@ class StripSums {
       : lane_(lane),
         rows_(rows),
         cols_(cols),
-        storage_(rows * round_up(cols, strip_cols) * size_of(lane)) {}
+        storage_(rows * round_up(cols, col_step) * size_of(lane)) {}
 
   void clear() const;
   Index strips() const { return ceil_div(cols_, strip_cols); }
@@ -52,6 +52,8 @@ class StripSums {
   void write(double factor, const Matrix& to) const;
 
  private:
+  static constexpr Index col_step = 16;
+
   DType lane_;
   Index rows_, cols_;
   Buffer storage_;

@@ -4,6 +4,7 @@
 
 #include "kernels/arrays.hpp"
 #include "kernels/each_target.hpp"
+#include "shardmesh/kernels/adamw.hpp"
 #include "shardmesh/kernels/copy.hpp"
 #include "shardmesh/kernels/dropout.hpp"
 #include "shardmesh/kernels/reduce.hpp"
@@ -213,4 +214,27 @@ TEST_CASE("dropout keeps the same elements in any part, type and instruction set
       }
     });
   }
+}
+
+TEST_CASE("AdamW follows its formula") {
+  Dice dice(5);
+  for_each_vector_target([&] {
+    for (int round = 0; round < 12; ++round) {
+      const Shape shape = random_shape(dice);
+      const DType dtype = dice.one_of({DType::f32, DType::f64});
+      FilledArray g(dice, floating_type(dice), shape), w(dice, dtype, shape), m(dice, dtype, shape);
+      FilledArray v(dice, dtype, shape, 1, 2), rounded(dice, DType::bf16, shape);
+      const bool rounds = dice.flip();
+      adamw({3, 0.5, 0.8, 0.9, 0.01, 0.1, 0.25}, g.view, w.view, m.view, v.view,
+            rounds ? rounded.view : View{});
+      for (std::size_t i = 0; i < g.values.size(); ++i) {
+        m.values[i] = 0.8 * m.values[i] + 0.2 * g.values[i] / 4;
+        v.values[i] = 0.9 * v.values[i] + 0.1 * std::pow(g.values[i] / 4, 2);
+        const double spread = std::sqrt(v.values[i] / (1 - 0.729)) + 0.01;
+        w.values[i] = 0.95 * w.values[i] - 0.5 * m.values[i] / (1 - 0.512) / spread;
+      }
+      for (const FilledArray* array : {&w, &m, &v}) check_close(array->view, array->values, dtype);
+      check_close(rounded.view, rounds ? w.values : rounded.values, DType::bf16);
+    }
+  });
 }

@@ -12,6 +12,9 @@ namespace shardmesh::kernels {
 /// rounded. Any types and strides. A bias gradient is the sum from [rows, cols] to [1, cols].
 void reduce(Combine how, const ConstView& from, const View& to, double factor = 1);
 
+/// The same for the sum of the squares, and a floating-point `to`.
+void reduce_squares(const ConstView& from, const View& to, double factor = 1);
+
 /// The sum of the squares of all elements.
 double sum_of_squares(const ConstView& values);
 
