@@ -63,9 +63,13 @@ class Ring {
 
   /// For the reader: the oldest record, if there is one.
   const Record* front() {
-    if (position_ == other_) other_ = control_.written.load(std::memory_order_acquire);
-    return position_ == other_ ? nullptr
-                               : reinterpret_cast<const Record*>(records_ + position_ % capacity_);
+    const auto* const record = reinterpret_cast<const Record*>(records_ + position_ % capacity_);
+    if (position_ != other_) return record;
+    // A short record then crosses between the cores together with the count, not after it.
+    __builtin_prefetch(record);
+    __builtin_prefetch(record->payload());
+    other_ = control_.written.load(std::memory_order_acquire);
+    return position_ == other_ ? nullptr : record;
   }
 
   void pop(const Record& record) {
