@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "shardmesh/core/shape.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/select.cpp"
 #include <hwy/foreach_target.h>
@@ -31,7 +33,7 @@ HWY_INLINE void for_each_padded(std::span<const float> values, const Step& step)
   step(hn::LoadU(d, rest));
 }
 
-/// Sums in f64, for values whose squares f32 cannot hold.
+/// Sums in f64, for the end of a run and for values whose squares f32 cannot hold.
 Magnitudes measure_wide(std::span<const float> values, float ceiling) {
   Magnitudes total;
   for (const float value : values) {
@@ -42,49 +44,56 @@ Magnitudes measure_wide(std::span<const float> values, float ceiling) {
   return total;
 }
 
-Magnitudes measure_run(std::span<const float> values, float ceiling) {
+/// `fetch(tag, index)` yields the values, and leaves them in `values` too.
+template <class Fetch>
+HWY_INLINE Magnitudes measure_run(std::span<const float> values, Range run, float ceiling,
+                                  const Fetch& fetch) {
   const Floats d;
   const Words du;
+  const auto lanes = static_cast<Index>(hn::Lanes(d));
   auto sum = hn::Zero(d), squares = hn::Zero(d), largest = hn::Zero(d);
   auto nonzero = hn::Zero(du);
-  for_each_padded(values, [&](auto vector) HWY_ATTR {
-    const auto size =
-        hn::IfThenZeroElse(hn::Gt(hn::Abs(vector), hn::Set(d, ceiling)), hn::Abs(vector));
+  Index index = run.begin;
+  for (; index + lanes <= run.end; index += lanes) {
+    const auto any_size = hn::Abs(fetch(d, index));
+    const auto size = hn::IfThenZeroElse(hn::Gt(any_size, hn::Set(d, ceiling)), any_size);
     sum = hn::Add(sum, size);
     squares = hn::MulAdd(size, size, squares);
     largest = hn::Max(largest, size);
     nonzero = hn::Add(nonzero, hn::Min(hn::BitCast(du, size), hn::Set(du, 1)));
-  });
-  const Magnitudes total{
-      hn::GetLane(hn::SumOfLanes(du, nonzero)), hn::GetLane(hn::SumOfLanes(d, sum)),
-      hn::GetLane(hn::SumOfLanes(d, squares)), hn::GetLane(hn::MaxOfLanes(d, largest))};
+  }
+  for (Index rest = index; rest < run.end; ++rest) fetch(hn::CappedTag<float, 1>(), rest);
+  Magnitudes total{hn::GetLane(hn::SumOfLanes(du, nonzero)), hn::GetLane(hn::SumOfLanes(d, sum)),
+                   hn::GetLane(hn::SumOfLanes(d, squares)),
+                   hn::GetLane(hn::MaxOfLanes(d, largest))};
   const bool in_range = total.nonzero == 0 || (total.largest > 0x1p-55F && total.largest < 0x1p55F);
-  return in_range ? total : measure_wide(values, ceiling);
+  if (!in_range) return measure_wide(values.subspan(run.begin, run.size()), ceiling);
+  return total += measure_wide(values.subspan(index, run.end - index), ceiling);
 }
 
-// Short enough that sums in f32 lose next to nothing, and that a run stays in the first cache.
-constexpr Index measured_run = 2048;
-
-Magnitudes measure_block(std::span<const float> values, float ceiling) {
+template <class Fetch>
+HWY_INLINE Magnitudes measure_runs(std::span<const float> values, float ceiling,
+                                   const Fetch& fetch) {
+  // Short enough that sums in f32 lose next to nothing.
+  constexpr Index run = 2048;
   Magnitudes total;
-  for (Index at = 0; at < std::ssize(values); at += measured_run) {
-    total +=
-        measure_run(values.subspan(at, std::min(measured_run, std::ssize(values) - at)), ceiling);
+  for (Index at = 0; at < std::ssize(values); at += run) {
+    total += measure_run(values, {at, std::min(at + run, std::ssize(values))}, ceiling, fetch);
   }
   return total;
+}
+
+Magnitudes measure_block(std::span<const float> values, float ceiling) {
+  return measure_runs(values, ceiling,
+                      [=](auto d, Index i) HWY_ATTR { return load(d, values.data() + i); });
 }
 
 Magnitudes add_and_measure_block(std::span<float> values, const float* addend) {
-  Magnitudes total;
-  for (Index at = 0; at < std::ssize(values); at += measured_run) {
-    const auto run = values.subspan(at, std::min(measured_run, std::ssize(values) - at));
-    float* const sums = run.data();
-    for_each_vector<float>(std::ssize(run), [=](auto d, Index i) HWY_ATTR {
-      store(hn::Add(load(d, sums + i), load(d, addend + at + i)), d, sums + i);
-    });
-    total += measure_run(run, INFINITY);
-  }
-  return total;
+  return measure_runs(values, INFINITY, [=](auto d, Index i) HWY_ATTR {
+    const auto sums = hn::Add(load(d, values.data() + i), load(d, addend + i));
+    store(sums, d, values.data() + i);
+    return sums;
+  });
 }
 
 void move_out_block(std::span<float> values, float* to) {

@@ -26,10 +26,11 @@ void store_byte_plane(std::span<const uint32_t> offsets, int shift, std::byte* p
   });
 }
 
-/// Puts each offset together from a low byte and a high part, and returns the largest. The high
-/// part is a byte of `high`, or without that the offset's present value less its position.
-uint32_t join_planes(const std::byte* low, const std::byte* high, std::span<uint32_t> offsets) {
-  uint32_t largest = 0;
+/// Puts each offset together from a low byte and a high part; false if one is not below `size`. The
+/// high part is a byte of `high`, or without that the offset's present value less its position.
+bool join_planes(const std::byte* low, const std::byte* high, Index size,
+                 std::span<uint32_t> offsets) {
+  bool in_range = true;
   for_each_vector<uint32_t>(std::ssize(offsets), [&](auto d, Index i) HWY_ATTR {
     const auto widen = [&](const std::byte* plane) HWY_ATTR {
       const hn::Rebind<uint8_t, decltype(d)> bytes;
@@ -40,9 +41,9 @@ uint32_t join_planes(const std::byte* low, const std::byte* high, std::span<uint
                                                  hn::Iota(d, static_cast<uint32_t>(i)));
     const auto whole = hn::Or(hn::ShiftLeft<8>(upper), widen(low));
     store(whole, d, offsets.data() + i);
-    largest = std::max(largest, hn::GetLane(hn::MaxOfLanes(d, whole)));
+    in_range &= hn::AllTrue(d, hn::Lt(whole, hn::Set(d, static_cast<uint32_t>(size))));
   });
-  return largest;
+  return in_range;
 }
 
 // Eight lanes at most, so that no vector's signs straddle two bytes.
@@ -171,10 +172,10 @@ bool decode_offsets(const std::byte* coded, Index size, std::span<std::uint32_t>
     return HWY_DYNAMIC_DISPATCH(find_set_bits)(coded, bytes, offsets) && offsets.back() < size;
   }
   if (bytes == plain_bytes(count)) {
-    return HWY_DYNAMIC_DISPATCH(join_planes)(coded, coded + count, offsets) < size;
+    return HWY_DYNAMIC_DISPATCH(join_planes)(coded, coded + count, size, offsets);
   }
   return HWY_DYNAMIC_DISPATCH(find_set_bits)(coded + count, bytes - count, offsets) &&
-         HWY_DYNAMIC_DISPATCH(join_planes)(coded, nullptr, offsets) < size;
+         HWY_DYNAMIC_DISPATCH(join_planes)(coded, nullptr, size, offsets);
 }
 
 void encode_signs(std::span<const float> values, std::byte* coded) {

@@ -1,5 +1,6 @@
-// A sample brackets the k-th largest magnitude, one pass lists the values that reach the bracket,
-// and a selection among the few inside it finds that magnitude exactly.
+// A sample gives a floor a little below the k-th largest magnitude, and one pass lists the values
+// above it. A sample of those narrows them down again, and a selection finds that magnitude
+// exactly.
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -68,14 +69,12 @@ class Shortlist {
 /// The `k` largest magnitudes of a gradient, or as many as are not 0.
 class Largest {
  public:
-  Largest(std::span<const float> gradient, Index k, Bracket bracket)
+  Largest(std::span<const float> gradient, Index k, RandomKey random)
       : lists_(ceil_div(std::ssize(gradient), block_size)) {
-    Index listed = make_lists(gradient, bracket.floor);
-    if (listed < k && bracket.floor > 0) {
-      bracket = {.ceiling = bracket.floor};
-      listed = make_lists(gradient, 0);
-    }
-    if (listed > k) find_cut(k, listed, bracket);
+    const float floor = guess_bracket(gradient, k, random).floor;
+    Index listed = make_lists(gradient, floor);
+    if (listed < k && floor > 0) listed = make_lists(gradient, 0);
+    if (listed > k) find_cut(k, listed, random.fork(0));
   }
 
   Index pick(Range block, Picks picks) const {
@@ -113,17 +112,25 @@ class Largest {
     return listed;
   }
 
-  void find_cut(Index k, Index listed, Bracket bracket) {
+  void find_cut(Index k, Index listed, RandomKey random) {
     const Buffer buffer((listed + kernels::selection_slack) * Index{sizeof(float)});
     const std::span<float> room = buffer.as<float>();
-    Index inside = 0;
-    for (const Shortlist& list : lists_) {
-      inside += kernels::collect_band(list.values(), bracket.floor, bracket.ceiling, &room[inside]);
+    const auto collect = [&](Bracket bracket) {
+      Index count = 0;
+      for (const Shortlist& list : lists_) {
+        count += kernels::collect_band(list.values(), bracket.floor, bracket.ceiling, &room[count]);
+      }
+      return room.first(count);
+    };
+    const Bracket bracket = guess_bracket(collect({}), k, random);
+    Index wanted = k - std::ssize(collect({.floor = bracket.ceiling}));
+    std::span<float> candidates = collect(bracket);
+    if (wanted <= 0 || wanted > std::ssize(candidates)) {
+      wanted = k;
+      candidates = collect({});
     }
-    const Index wanted = k - (listed - inside);
-    if (wanted <= 0) return find_cut(k, listed, {.floor = bracket.floor});
-    least_ = descending_at(room.first(inside), wanted - 1);
-    find_end_of_ties(std::count(room.begin(), room.begin() + wanted, least_));
+    least_ = descending_at(candidates, wanted - 1);
+    find_end_of_ties(std::count(candidates.begin(), candidates.begin() + wanted, least_));
   }
 
   void find_end_of_ties(Index ties) {
@@ -151,7 +158,7 @@ class TopKCompressor final : public Compressor {
                    RandomKey random) const override {
     // The product can round to just above a whole number, as 0.07 * 100 does.
     const auto k = static_cast<Index>(std::ceil(density_ * std::ssize(gradient) * (1 - 1e-15)));
-    const auto largest = std::make_shared<Largest>(gradient, k, guess_bracket(gradient, k, random));
+    const auto largest = std::make_shared<Largest>(gradient, k, random);
     return {[=](Range block, Picks picks) { return largest->pick(block, picks); }};
   }
 
