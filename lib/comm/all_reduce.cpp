@@ -16,9 +16,14 @@ constexpr Index granule = 16;
 
 /// Whether the number of steps matters more than the bytes.
 bool is_short(const Group& group, Index bytes) {
+  if (bytes <= Index{2} << 10) return true;
   // Doubling costs two ranks no extra bytes, only a copy, which a network hides.
-  const bool distant_pair = group.size() == 2 && !group.shares_memory_with(1 - group.rank());
-  return bytes <= (distant_pair ? Index{256} << 10 : Index{16} << 10);
+  if (group.size() == 2 && !group.shares_memory_with(1 - group.rank()))
+    return bytes <= Index{256} << 10;
+  if (bytes > Index{16} << 10) return false;
+  // It would have every rank of a node send all its values over the network.
+  const int nodes = node_count(group);
+  return nodes == 1 || nodes == group.size();
 }
 
 /// Recursive doubling, after the ranks beyond a power of two have handed in their values.
@@ -68,7 +73,7 @@ class Pipeline {
         gathers_(reduction.scatter.empty()),
         parts_(gathers_ ? balanced_parts(values.size(), group_.size()) : reduction.scatter) {
     // On the network a piece is whole messages; on a node, one record of the ring.
-    const bool one_node = tree_.node_count() == 1;
+    const bool one_node = node_count(group_) == 1;
     const Index piece_bytes = one_node ? Index{120} << 10 : 2 * group_.profile().chunk_bytes;
     piece_size_ = std::max(granule, piece_bytes / size_of(wire_) / granule * granule);
     for (const Range part : parts_)

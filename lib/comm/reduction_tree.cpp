@@ -1,10 +1,18 @@
 #include "comm/reduction_tree.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "comm/parts.hpp"
 
 namespace shardmesh::detail {
+
+int node_count(const Group& group) {
+  std::vector<int> nodes(group.size());
+  for (int rank = 0; rank < group.size(); ++rank) nodes[rank] = group.node_of(rank);
+  std::sort(nodes.begin(), nodes.end());
+  return static_cast<int>(std::unique(nodes.begin(), nodes.end()) - nodes.begin());
+}
 
 ReductionTree::ReductionTree(const Group& group)
     : rank_(group.rank()), nodes_(group.size()), parents_(group.size()) {
@@ -13,7 +21,6 @@ ReductionTree::ReductionTree(const Group& group)
     nodes_[rank] = group.node_of(rank);
     members[nodes_[rank]].push_back(rank);
   }
-  node_count_ = static_cast<int>(members.size());
 
   std::vector<int> turns(group.size());
   int turn = 0;

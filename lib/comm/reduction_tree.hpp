@@ -7,6 +7,9 @@
 
 namespace shardmesh::detail {
 
+/// The number of nodes that a group's ranks lie on.
+int node_count(const Group& group);
+
 /// This rank's place in the tree that carries each owner's part of a reduction. On every other node
 /// one rank sums the node's values and alone talks to the owner, so a part crosses the network once
 /// each way for each node. The ranks of a node take turns at that.
@@ -23,7 +26,6 @@ class ReductionTree {
   }
   /// Whether a rank is on this rank's node.
   bool is_near(int rank) const { return nodes_[rank] == nodes_[rank_]; }
-  int node_count() const { return node_count_; }
 
  private:
   int rank_;
@@ -31,7 +33,6 @@ class ReductionTree {
   std::vector<int> parents_;
   std::vector<int> children_;  // In this rank's own tree.
   std::size_t near_ = 0;       // How many of them are on this node.
-  int node_count_ = 0;
 };
 
 }  // namespace shardmesh::detail

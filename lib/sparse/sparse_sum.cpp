@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <set>
 
 #include "comm/parts.hpp"
 #include "shardmesh/core/threads.hpp"
@@ -23,11 +22,10 @@ std::span<const Range> Partition::blocks(int owner) const {
 }
 
 SparseRoute cheaper_route(const Group& group, Index length, Index values, Index bytes) {
-  std::set<int> distinct;
-  for (int rank = 0; rank < group.size(); ++rank) distinct.insert(group.node_of(rank));
+  const int spanned = node_count(group);
   const double ranks = group.size(), own = static_cast<double>(bytes);
   // Without a network, each rank counts as a node.
-  const double nodes = distinct.size() > 1 ? static_cast<double>(distinct.size()) : ranks;
+  const double nodes = spanned > 1 ? spanned : ranks;
   const double per_node = ranks / nodes;
   const auto summed_bytes = [&](double terms) {
     const double missed =
