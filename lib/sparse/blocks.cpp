@@ -1,5 +1,8 @@
 #include "sparse/blocks.hpp"
 
+#include <cmath>
+
+#include "core/fail.hpp"
 #include "shardmesh/core/threads.hpp"
 
 namespace shardmesh::detail {
@@ -22,6 +25,11 @@ kernels::Magnitudes measure_gradient(std::span<float> gradient, std::span<const 
   kernels::Magnitudes total;
   for (const kernels::Magnitudes& block : blocks) total += block;
   return total;
+}
+
+void require_finite_residual(std::span<const float> residual) {
+  if (!std::isfinite(kernels::measure(residual).sum))
+    fail("restore: the saved residual is not finite");
 }
 
 }  // namespace shardmesh::detail

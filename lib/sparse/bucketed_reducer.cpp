@@ -7,6 +7,7 @@
 #include "shardmesh/comm/agree.hpp"
 #include "shardmesh/core/buffer.hpp"
 #include "shardmesh/core/threads.hpp"
+#include "sparse/blocks.hpp"
 
 namespace shardmesh {
 
@@ -95,6 +96,7 @@ class BucketedReducer::Buckets {
       fail("BucketedReducer: the saved residual has {} values, but the gradients have {}",
            saved.residual.size(), length);
     }
+    detail::require_finite_residual(saved.residual);
     for (Bucket& bucket : buckets_) {
       const Range own = saved.residual.empty() ? Range{} : bucket.elements;
       const auto first = saved.residual.begin();

@@ -136,6 +136,7 @@ struct GradientReducer::Shared {
     co_await detail::reduce(channels, std::span(notice), largest);
     if (notice[failed_rank] >= 0) co_await fail_together(channels, notice[failed_rank], complaint);
     if (notice[not_finite] != 0) {
+      if (residual.size() > 0) kernels::axpby(-1, residual.as<float>(), 1, gradient);
       co_await detail::reduce(channels, gradient, reduction);
       co_return;
     }
@@ -231,10 +232,7 @@ void GradientReducer::restore(const ReducerState& saved) {
   if (given > 0 && !self.has_feedback()) {
     fail("{}: the saved state has a residual, but this method has no error feedback", name);
   }
-  if (!std::all_of(saved.residual.begin(), saved.residual.end(),
-                   [](float x) { return std::isfinite(x); })) {
-    fail("{}: the saved residual is not finite", name);
-  }
+  detail::require_finite_residual(saved.residual);
   if (self.has_feedback()) self.clear_residual(length);
   std::copy(saved.residual.begin(), saved.residual.end(), self.residual.as<float>().begin());
   self.steps = saved.steps;

@@ -1,5 +1,6 @@
 #include "shardmesh/sparse/method.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/names.hpp"
@@ -11,7 +12,9 @@ namespace {
 
 class UniformCompressor final : public Compressor {
  public:
-  explicit UniformCompressor(double density) : density_(static_cast<float>(density)) {}
+  // The kernel draws 31 bits, so it has no smaller probability.
+  explicit UniformCompressor(double density)
+      : density_(static_cast<float>(std::max(density, 0x1p-31))) {}
 
   Selection select(std::span<const float> gradient, const Magnitudes& /*magnitudes*/,
                    RandomKey random) const override {

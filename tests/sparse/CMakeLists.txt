@@ -1,4 +1,5 @@
-shardmesh_add_test(sparse SOURCES bucketed_test.cpp reducer_test.cpp RANKS 1 2 3 4 6)
+shardmesh_add_test(sparse SOURCES bucketed_test.cpp reducer_test.cpp row_sums_test.cpp
+  RANKS 1 2 3 4 6)
 
 shardmesh_add_test(sparse-serial SOURCES coding_test.cpp compressor_test.cpp)
 target_link_libraries(test-sparse-serial PRIVATE hwy::hwy)

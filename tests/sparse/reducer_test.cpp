@@ -2,8 +2,8 @@
 #include <numeric>
 
 #include "shardmesh/comm/counters.hpp"
+#include "shardmesh/core/threads.hpp"
 #include "shardmesh/sparse/gradient_reducer.hpp"
-#include "shardmesh/sparse/row_sums.hpp"
 #include "sparse/ranks.hpp"
 
 using namespace testing;
@@ -126,6 +126,31 @@ TEST_CASE("sampled gradients sum alike on every route, with the same bits on all
   }
 }
 
+TEST_CASE("the number of threads changes no bit") {
+  for (const sm::GradientMethod& method : all_methods(0.02)) {
+    std::vector<Floats> results(2, heavy_gradient(150'000, world().rank()));
+    for (int run = 0; run < 2; ++run) {
+      sm::set_thread_count(1 + 2 * run);
+      sm::GradientReducer(world(), method).average(std::span(results[run]));
+    }
+    sm::set_thread_count(0);
+    REQUIRE(same_bits(results[0], results[1]));
+  }
+}
+
+TEST_CASE("a reducer runs one reduction at a time, which may outlive it") {
+  Floats values(100, 1);
+  sm::Request request;
+  {
+    sm::GradientReducer reducer(world(), sm::TopK{0.5}, 100);
+    request = reducer.start_sum(std::span(values));
+    if (!request.await_ready())
+      REQUIRE_ERROR(reducer.start_sum(std::span(values)), "has not finished");
+  }
+  request.wait();
+  REQUIRE((values[49] == world().size() && values[50] == 0));
+}
+
 TEST_CASE("samples are independent between ranks, steps and seeds") {
   constexpr Index length = 100'000;
   const double ranks = world().size();
@@ -199,8 +224,10 @@ TEST_CASE("a NaN or an infinity shows on every rank and leaves the residual alon
     Floats values = heavy_gradient(5000, world().rank());
     reducer.average(std::span(values));
     const Floats residual = reducer.state().residual;
+    values.assign(values.size(), 1);
     if (world().rank() == world().size() - 1) values[4321] = bad;
     reducer.average(std::span(values));
+    REQUIRE(difference(part_of(values, {0, 4321}), Floats(4321, 1)) < 1e-5);
     REQUIRE((std::isnan(bad) ? std::isnan(values[4321]) : values[4321] == bad));
     REQUIRE(same_bits(reducer.state().residual, residual));
   }
@@ -311,30 +338,4 @@ TEST_CASE("a node's values cross the network as one sum") {
     const double one_rank = reducer.stats().values_sent * (method.index() == 0 ? 4 : 5.2);
     REQUIRE((sm::comm_counters() - start).network_bytes_sent < 0.55 * one_rank);
   }
-}
-
-TEST_CASE("rows of an embedding gradient") {
-  const sm::Group group = world();
-  const Index table_rows = GENERATE(7, 5000), width = 3, count = group.rank() == 1 ? 0 : 40;
-  const Floats values = whole_gradient(count * width, group.rank());
-  std::vector<Index> rows;
-  Floats table(table_rows * width), touched(table_rows);
-  for (Index i = 0; i < count; ++i) {
-    rows.push_back(sm::RandomKey(group.rank()).bits(i / 2) % table_rows);
-    touched[rows[i]] = 1;
-    for (Index col = 0; col < width; ++col)
-      table[rows[i] * width + col] += values[i * width + col] / 2;
-  }
-  const sm::ConstMatrix matrix = sm::row_major(values.data(), count, width);
-  const sm::RowSums sums = sm::sum_rows(group, table_rows, rows, matrix, 0.5);
-  Floats found(table.size());
-  for (Index i = 0; i < std::ssize(sums.rows); ++i) {
-    std::copy_n(sums.values.at<float>(i, 0), width, &found[sums.rows[i] * width]);
-  }
-  REQUIRE(std::is_sorted(sums.rows.begin(), sums.rows.end()));
-  REQUIRE(std::ssize(sums.rows) == count_nonzero(mpi_sum(touched)));
-  REQUIRE(difference(found, mpi_sum(table)) == 0);
-
-  if (group.rank() == 0) rows[5] = table_rows;
-  REQUIRE_ERROR(sm::sum_rows(group, table_rows, rows, matrix), "rank 0 has row");
 }
