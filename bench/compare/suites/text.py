@@ -74,6 +74,7 @@ def compare_training(data: Path, scratch: Path) -> None:
         *("Corpus", "Size", "shardmesh, ms", "tokenizers", "Its ms", "Speed-up", "Held-out tokens"),
     )
     cases = [
+        ("Shakespeare", "plays", 500),
         ("Shakespeare", "plays", 2000),
         ("Shakespeare", "plays", 8000),
         ("Multi30k, four languages", "captions", 30000),
