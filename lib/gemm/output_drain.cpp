@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 namespace shardmesh::gemm_detail {
 namespace {
@@ -23,6 +24,9 @@ class StationaryOutput final : public OutputDrain {
  public:
   explicit StationaryOutput(Draft& draft) : draft_(draft), buffer_(draft.add_buffer()) {}
 
+  bool sends() const override { return false; }
+  bool is_in_place(Index /*round*/, const Stripes& /*part*/) const override { return true; }
+
   void open(Index round) override {
     const Pattern& pattern = draft_.pattern;
     if (round % pattern.rounds_per_band() != 0) return;
@@ -42,8 +46,10 @@ class StationaryOutput final : public OutputDrain {
     }
   }
 
-  std::pair<Place, Keep> target(const Stripes& /*part*/) override { return {sums_, keep_}; }
-  void written(const Stripes& /*part*/) override { keep_ = Keep::all; }
+  std::pair<Place, Keep> target(Index /*round*/, const Stripes& /*part*/) override {
+    return {sums_, std::exchange(keep_, Keep::all)};
+  }
+  void written(const Stripes& /*part*/) override {}
 
   void close(Index round) override {
     if ((round + 1) % draft_.pattern.rounds_per_band() == 0 && sums_.buffer == buffer_) {
@@ -83,6 +89,12 @@ class MovingOutput final : public OutputDrain {
     }
   }
 
+  bool sends() const override { return !owners_.empty(); }
+
+  bool is_in_place(Index round, const Stripes& part) const override {
+    return !part.within(draft_.held_cut(C, draft_.rank)).empty() && can_write_in_place(round);
+  }
+
   void open(Index round) override {
     if (round % rounds_per_panel_ != 0) return;
     current_ = &slots_[round / rounds_per_panel_ % panel_slots];
@@ -91,7 +103,7 @@ class MovingOutput final : public OutputDrain {
     slot.panel.cut = pattern_.panel_cut(C, draft_.rank, round);
     slot.own_cut = slot.panel.cut.within(draft_.held_cut(C, draft_.rank));
     post_receives(slot, round);
-    slot.own_in_place = can_write_in_place(slot, round);
+    slot.own_in_place = can_write_in_place(round);
     unsent_.clear();
     if (!pattern_.has_work(draft_.rank, round)) return;
     for (const int owner : owners_) {
@@ -100,13 +112,14 @@ class MovingOutput final : public OutputDrain {
     }
   }
 
-  std::pair<Place, Keep> target(const Stripes& part) override {
-    Slot& slot = *current_;
-    if (slot.own_in_place && !part.within(slot.own_cut.range).empty()) {
-      return {draft_.in_tile(C, slot.panel.free, Runs::of(part.hull())), Keep::beta};
+  std::pair<Place, Keep> target(Index round, const Stripes& part) override {
+    if (is_in_place(round, part)) {
+      return {
+          draft_.in_tile(C, pattern_.work(draft_.rank, free_dim_, round), Runs::of(part.hull())),
+          Keep::beta};
     }
-    draft_.wait_for(slot.sends);
-    return {draft_.in_panel(slot.panel, part), Keep::nothing};
+    draft_.wait_for(current_->sends);
+    return {draft_.in_panel(current_->panel, part), Keep::nothing};
   }
 
   void written(const Stripes& part) override {
@@ -171,16 +184,17 @@ class MovingOutput final : public OutputDrain {
   }
 
   /// Whether the products over this rank's own cut indices can go straight into its tile.
-  bool can_write_in_place(const Slot& slot, Index round) const {
-    const auto terms = slot.terms.find(slot.panel.free.begin);
-    if (terms == slot.terms.end() || replicas_share_terms_ ||
-        !pattern_.has_work(draft_.rank, round))
+  bool can_write_in_place(Index round) const {
+    if (replicas_share_terms_ || !pattern_.has_work(draft_.rank, round)) return false;
+    // A narrow C would be rounded after every term.
+    if (is_narrow(draft_.geometry) && draft_.geometry.parts(pattern_.stationary(), K) > 1)
       return false;
-    if (is_narrow(draft_.geometry) && terms->second.size() > 1) return false;
-    const std::vector<Stripes> parts = parts_of_rounds(draft_, round, rounds_per_panel_);
+    const Range free = pattern_.work(draft_.rank, free_dim_, round),
+                own = draft_.held_cut(C, draft_.rank);
+    const std::vector<Stripes> parts =
+        parts_of_rounds(draft_, round - round % rounds_per_panel_, rounds_per_panel_);
     return std::all_of(parts.begin(), parts.end(), [&](const Stripes& part) {
-      return part.within(slot.own_cut.range).empty() ||
-             draft_.holds(C, draft_.rank, slot.panel.free, part);
+      return part.within(own).empty() || draft_.holds(C, draft_.rank, free, part);
     });
   }
 

@@ -15,9 +15,15 @@ class OutputDrain {
   OutputDrain& operator=(const OutputDrain&) = delete;
   virtual ~OutputDrain() = default;
 
+  /// Whether partial sums leave this rank.
+  virtual bool sends() const = 0;
+  /// Whether a product needs nothing of its round's panel. Such a one may come in the round before
+  /// or after its own, within its band, and without `written`.
+  virtual bool is_in_place(Index round, const Stripes& part) const = 0;
+
   virtual void open(Index round) = 0;
   /// Where the product over `part` goes, and what it keeps of the values there.
-  virtual std::pair<Place, Keep> target(const Stripes& part) = 0;
+  virtual std::pair<Place, Keep> target(Index round, const Stripes& part) = 0;
   virtual void written(const Stripes& part) = 0;
   virtual void close(Index round) = 0;
 };

@@ -19,21 +19,45 @@ Place stationary_factor(const Draft& draft, Operand operand, Index round) {
   return place;
 }
 
-/// The parts in the order that hides most transfers: those whose factors are here come first, and
-/// those whose sums stay here come last.
-std::vector<Stripes> ordered_parts(const Draft& draft, Index round) {
-  std::vector<Stripes> parts = draft.pattern.parts(draft.rank, round);
-  const auto lateness = [&](const Stripes& part) {
+struct Task {
+  Index round;
+  Stripes part;
+};
+
+/// For each round, the products to run in it, ordered to hide the most: parts whose factors are
+/// here come first, and those whose sums stay here last. A part that needs no transfer at all also
+/// moves by a round, to cover the first slice's way in or the last slice's way out.
+std::vector<std::vector<Task>> order_tasks(const Draft& draft, const OutputDrain& output) {
+  const Pattern& pattern = draft.pattern;
+  std::vector<std::vector<Task>> rounds(pattern.rounds());
+  for (Index round = 0; round < pattern.rounds(); ++round) {
+    for (const Stripes& part : pattern.parts(draft.rank, round)) {
+      bool floats = pattern.strategy().own_piece_apart && output.is_in_place(round, part);
+      for (const Operand operand : {A, B}) {
+        floats &= operand == pattern.stationary() ||
+                  draft.holds(operand, draft.rank,
+                              pattern.work(draft.rank, pattern.free_dim(operand), round), part);
+      }
+      const Index first = round - round % pattern.rounds_per_band();
+      const Index wanted = round + (!floats ? 0 : output.sends() ? 1 : -1);
+      rounds[std::clamp(wanted, first, first + pattern.rounds_per_band() - 1)].push_back(
+          {round, part});
+    }
+  }
+  const auto lateness = [&](const Task& task) {
     int score = 0;
     for (const Operand operand : {A, B, C}) {
-      if (operand == draft.pattern.stationary()) continue;
-      if (draft.held_cut(operand, draft.rank).contains(part.hull())) score += operand == C ? 1 : -1;
+      if (operand == pattern.stationary()) continue;
+      if (draft.held_cut(operand, draft.rank).contains(task.part.hull()))
+        score += operand == C ? 1 : -1;
     }
     return score;
   };
-  std::stable_sort(parts.begin(), parts.end(),
-                   [&](const Stripes& a, const Stripes& b) { return lateness(a) < lateness(b); });
-  return parts;
+  for (std::vector<Task>& tasks : rounds) {
+    std::stable_sort(tasks.begin(), tasks.end(),
+                     [&](const Task& a, const Task& b) { return lateness(a) < lateness(b); });
+  }
+  return rounds;
 }
 
 }  // namespace
@@ -49,21 +73,22 @@ Schedule make_schedule(const Pattern& pattern, int rank) {
       if (feed && round < pattern.rounds()) feed->open(round);
     }
   };
+  const auto factor = [&](Operand operand, const Task& task) {
+    return feeds[operand] ? feeds[operand]->read(task.round, task.part)
+                          : stationary_factor(draft, operand, task.round);
+  };
   const std::unique_ptr<OutputDrain> output = make_output_drain(draft);
+  const std::vector<std::vector<Task>> tasks = order_tasks(draft, *output);
 
   open_inputs(0);
   for (Index round = 0; round < pattern.rounds(); ++round) {
     open_inputs(round + 1);
     output->open(round);
-    for (const Stripes& part : ordered_parts(draft, round)) {
-      const auto factor = [&](Operand operand) {
-        return feeds[operand] ? feeds[operand]->read(round, part)
-                              : stationary_factor(draft, operand, round);
-      };
-      const Place a = factor(A), b = factor(B);
-      const auto [c, keep] = output->target(part);
+    for (const Task& task : tasks[round]) {
+      const Place a = factor(A, task), b = factor(B, task);
+      const auto [c, keep] = output->target(task.round, task.part);
       draft.add(Product{a, b, c, keep});
-      output->written(part);
+      if (task.round == round) output->written(task.part);
     }
     output->close(round);
   }

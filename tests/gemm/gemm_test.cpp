@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "gemm/executor.hpp"
 #include "shardmesh/comm/collectives.hpp"
 #include "shardmesh/comm/counters.hpp"
 #include "shardmesh/core/buffer.hpp"
@@ -26,6 +27,8 @@ struct Case {
   double alpha = 1, beta = 0;
   std::array<DType, 3> dtypes{DType::f32, DType::f32, DType::f32};
   bool any_layouts = false;
+  /// Runs this in place of the planner's choice.
+  std::optional<sm::GemmStrategy> forced;
 };
 
 /// A matrix in memory of the caller's own: padded, in either order, and NaN until it is assigned.
@@ -48,7 +51,7 @@ std::vector<double> transposed(std::vector<double> values, Index rows, Index col
 }
 
 void check(const sm::Mesh& mesh, const Case& test, int seed) {
-  const auto& [m, n, k, options, alpha, beta, dtypes, any_layouts] = test;
+  const auto& [m, n, k, options, alpha, beta, dtypes, any_layouts, forced] = test;
   testing::Dice shared(seed), own(1000 * seed + mesh.rank());
   const auto make = [&](const sm::Shape& shape, DType dtype) {
     const sm::Layout layout = test.any_layouts ? testing::random_layout(shared, mesh.shape(), shape)
@@ -75,7 +78,17 @@ void check(const sm::Mesh& mesh, const Case& test, int seed) {
   const sm::GemmPlan plan(a.tensor, b.tensor, c.tensor, options);
   CAPTURE(to_string(plan));
   const sm::Counters start = sm::comm_counters();
-  plan.run(alpha, a.tensor, b.tensor, beta, c.tensor);
+  if (forced) {
+    using namespace sm::gemm_detail;
+    const auto spec = [](const sm::Tensor& t) {
+      return sm::MatrixSpec{t.distribution(), t.dtype()};
+    };
+    const Geometry geometry({spec(a.tensor), spec(b.tensor), spec(c.tensor)}, options);
+    execute(make_schedule(Pattern(geometry, *forced), mesh.rank()), geometry, mesh.group(),
+            {a.memory.view.matrix(), b.memory.view.matrix(), c.memory.view.matrix()}, alpha, beta);
+  } else {
+    plan.run(alpha, a.tensor, b.tensor, beta, c.tensor);
+  }
   const Index sent = (sm::comm_counters() - start).bytes_sent;
 
   std::vector<double> expected = testing::reference_product(left, right, m, n, k);
@@ -83,7 +96,7 @@ void check(const sm::Mesh& mesh, const Case& test, int seed) {
     expected[i] = testing::rounded(alpha * expected[i] + beta * before[i], dtypes[2]);
   REQUIRE(testing::tile_error(c.tensor, expected) == 0);
   REQUIRE(c.memory.padding_intact());
-  if (mesh.size() <= 9) REQUIRE(sent <= plan.choice().cost.bytes_sent);
+  if (mesh.size() <= 9 && !forced) REQUIRE(sent <= plan.choice().cost.bytes_sent);
 }
 
 std::vector<sm::GemmOptions> every_schedule() {
@@ -159,6 +172,35 @@ TEST_CASE("random sizes, types, layouts and options") {
     if (test.options.block > 0) test.options.block = dice.one_of({0, 0, 1, 8});
     if (dice.between(0, 3) == 0) test.options.precision = DType::bf16;
     check(all[dice.between(0, std::ssize(all) - 1)], test, seed);
+  }
+}
+
+TEST_CASE("any strategy that the planner could choose") {
+  const std::vector<sm::Mesh> all = meshes();
+  for (int seed = 0; seed < (all.front().size() > 6 ? 100 : 500); ++seed) {
+    testing::Dice dice(seed);
+    const auto size = [&] { return dice.flip() ? 48 : dice.between(1, 40); };
+    const DType dtype = dice.one_of({DType::f32, DType::bf16});
+    const sm::GemmOptions options{Algorithm::collective, {}, dice.flip(), dice.flip()};
+    const bool sliced = dice.between(0, 3) > 0;
+    const sm::GemmStrategy strategy{sliced ? Algorithm::meshslice : Algorithm::summa,
+                                    static_cast<Dataflow>(dice.between(0, 2)),
+                                    dice.between(1, 4),
+                                    dice.one_of({1, 3, 4, 6, 8, 12}),
+                                    dice.one_of({1, 1, 2, 5}),
+                                    sliced && dice.between(0, 3) > 0};
+    CAPTURE(to_string(strategy));
+    check(all[seed % all.size()],
+          {size(),
+           size(),
+           size(),
+           options,
+           2,
+           dice.one_of({0.0, 3.0}),
+           {dtype, dtype, dtype},
+           dice.between(0, 2) == 0,
+           strategy},
+          seed);
   }
 }
 
