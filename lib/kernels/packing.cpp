@@ -45,7 +45,8 @@ void pack_rows(const ConstMatrix b, Index strip_words, std::uint32_t* packed) {
   static constexpr From zeros[strip_cols] = {};
   constexpr Index step = pairs ? 2 : 1;
   for (Index row = 0; row < b.rows; row += step) {
-    for (Index i = 0; i < step; ++i) prefetch_row(b, row + i + prefetch_distance);
+    // Reading two rows by turns defeats the hardware's prefetcher even in a dense matrix.
+    for (Index i = 0; i < step; ++i) prefetch_any_row(b, row + i + prefetch_distance);
     std::uint32_t* words = packed + row / step * strip_cols;
     for (Index col = 0; col < b.cols; col += strip_cols, words += strip_words) {
       const From* first = b.at<From>(row, col);
