@@ -4,6 +4,7 @@ endif()
 
 # Each subcommand is a file in commands/ that defines a support::Command.
 shardmesh_add_program(shardmesh-lm INSTALL main.cpp inputs.cpp progress.cpp token_file.cpp
+  word_counting.cpp
   commands/tokenize.cpp
   commands/vocab.cpp)
 target_include_directories(shardmesh-lm PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
