@@ -46,7 +46,7 @@ void poll_sparingly() {
 }
 
 void give_way(Clock::duration idle, bool shares_core) {
-  if (idle < (shares_core ? 0us : 10us)) return;
+  if (idle < (shares_core ? 0us : 50us)) return;
   if (idle < (shares_core ? 200us : 2000us)) return std::this_thread::yield();
   // The peer may be stuck in the host's own MPI call, which needs this rank to enter MPI.
   int found = 0;
