@@ -1,6 +1,7 @@
 target_sources(shardmesh PRIVATE
   blocks.cpp
   bucketed_reducer.cpp
+  compressor.cpp
   gradient_reducer.cpp
   message.cpp
   method.cpp

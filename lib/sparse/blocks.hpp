@@ -32,9 +32,6 @@ class PickRoom {
 /// `range`, cut in blocks.
 std::vector<Range> cut_in_blocks(Range range);
 
-/// The magnitudes of a whole gradient, after adding `addend` to it unless that is empty.
-kernels::Magnitudes measure_gradient(std::span<float> gradient, std::span<const float> addend = {});
-
 /// Throws if a saved residual holds a NaN or an infinity.
 void require_finite_residual(std::span<const float> residual);
 

@@ -117,19 +117,18 @@ struct GradientReducer::Shared {
     const RandomKey random = RandomKey(options.seed).fork(group.rank()).fork(steps);
 
     // The residual is added to the gradient, and itself changes only once all ranks are finite.
-    const Magnitudes magnitudes = detail::measure_gradient(gradient, residual.as<const float>());
-    Index notice[notice_fields] = {-1, std::isfinite(magnitudes.sum) ? 0 : 1};
+    CompressorInput input(gradient, residual.as<const float>());
+    Index notice[notice_fields] = {-1};
     Message own;
     std::string complaint;
     try {
-      if (notice[not_finite] == 0) {
-        own = Message(partition.blocks(), compressor->select(gradient, magnitudes, random.fork(0)));
-      }
+      const Selection selection = compressor->select(input, random.fork(0));
+      if (input.finite()) own = Message(partition.blocks(), selection);
     } catch (const std::exception& error) {
-      notice[failed_rank] = group.rank();
+      if (input.finite()) notice[failed_rank] = group.rank();
       complaint = error.what();
     }
-    if (!std::isfinite(own.picked().sum)) notice[not_finite] = 1;
+    notice[not_finite] = input.finite() && std::isfinite(own.picked().sum) ? 0 : 1;
     notice[picked_values] = own.picked().nonzero;
     notice[coded_bytes] = std::ssize(own.bytes());
     const Reduction largest{.how = Combine::max};
@@ -142,7 +141,7 @@ struct GradientReducer::Shared {
     }
 
     report.values_sent = own.picked().nonzero;
-    report.gradient_squares = magnitudes.sum_of_squares;
+    report.gradient_squares = input.magnitudes().sum_of_squares;
     report.sent_squares = own.picked().sum_of_squares;
     detail::SparseSum sum(channels.up, partition, own, gradient, residual.as<float>(),
                           static_cast<float>(reduction.scale));
@@ -153,10 +152,9 @@ struct GradientReducer::Shared {
     }
     co_await sum.to_owners();
     const detail::SparseSum::Resparsifier again = [&](std::span<float> part) {
-      if (!resparsifies) return Selection{};
-      const Magnitudes summed = detail::measure_gradient(part);
-      return std::isfinite(summed.sum) ? compressor->select(part, summed, random.fork(1))
-                                       : Selection{};
+      CompressorInput summed(part);
+      return resparsifies && summed.finite() ? compressor->select(summed, random.fork(1))
+                                             : Selection{};
     };
     if (gathers) {
       co_await sum.from_owners(again);

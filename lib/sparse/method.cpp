@@ -16,8 +16,8 @@ class UniformCompressor final : public Compressor {
   explicit UniformCompressor(double density)
       : density_(static_cast<float>(std::max(density, 0x1p-31))) {}
 
-  Selection select(std::span<const float> gradient, const Magnitudes& /*magnitudes*/,
-                   RandomKey random) const override {
+  Selection select(CompressorInput& input, RandomKey random) const override {
+    const std::span<const float> gradient = input.values();
     return {[=, density = density_](Range block, Picks picks) {
       return kernels::pick_uniformly(detail::slice(gradient, block), density,
                                      random.bits(block.begin), picks);

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <functional>
 
-#include "shardmesh/core/threads.hpp"
 #include "sparse/blocks.hpp"
 #include "sparse/compressors.hpp"
 
@@ -28,13 +27,14 @@ float descending_at(std::span<float> magnitudes, Index place) {
 }
 
 /// Misses the k-th largest about once in ten thousand times.
-Bracket guess_bracket(std::span<const float> gradient, Index k, RandomKey random) {
-  const Index samples = std::min(std::ssize(gradient) / 64, Index{1} << 14);
+Bracket guess_bracket(Index size, FunctionRef<float(Index)> value_at, Index k, RandomKey random) {
+  const Index samples = std::min(size / 64, Index{1} << 14);
   if (samples < 16) return {};
   std::vector<float> sample(samples);
   for (Index i = 0; i < samples; ++i)
-    sample[i] = std::abs(gradient[random.bits(i) % gradient.size()]);
-  const double expected = static_cast<double>(samples) * k / std::ssize(gradient);
+    sample[i] = value_at(static_cast<Index>(random.bits(i) % size));
+  for (float& value : sample) value = std::isfinite(value) ? std::abs(value) : 0;
+  const double expected = static_cast<double>(samples) * k / size;
   const double margin = 4 * std::sqrt(expected) + 4;
   const auto low = static_cast<Index>(expected + margin),
              high = static_cast<Index>(expected - margin);
@@ -69,9 +69,10 @@ class Shortlist {
 /// The `k` largest magnitudes of a gradient, or as many as are not 0.
 class Largest {
  public:
-  Largest(std::span<const float> gradient, Index k, RandomKey random)
-      : lists_(ceil_div(std::ssize(gradient), block_size)) {
-    const float floor = guess_bracket(gradient, k, random).floor;
+  Largest(CompressorInput& gradient, Index k, RandomKey random)
+      : lists_(ceil_div(gradient.size(), block_size)) {
+    const auto peek = [&](Index index) { return gradient.peek(index); };
+    const float floor = guess_bracket(gradient.size(), peek, k, random).floor;
     Index listed = make_lists(gradient, floor);
     if (listed < k && floor > 0) listed = make_lists(gradient, 0);
     if (listed > k) find_cut(k, listed, random.fork(0));
@@ -103,9 +104,9 @@ class Largest {
   }
 
  private:
-  Index make_lists(std::span<const float> gradient, float floor) {
-    parallel_ranges(std::ssize(gradient), block_size, [&](Range block) {
-      lists_[block.begin / block_size] = {slice(gradient, block), floor};
+  Index make_lists(CompressorInput& gradient, float floor) {
+    gradient.for_each_block([&](Range block, std::span<const float> values) {
+      lists_[block.begin / block_size] = {values, floor};
     });
     Index listed = 0;
     for (const Shortlist& list : lists_) listed += std::ssize(list.values());
@@ -122,7 +123,8 @@ class Largest {
       }
       return room.first(count);
     };
-    const Bracket bracket = guess_bracket(collect({}), k, random);
+    const Bracket bracket =
+        guess_bracket(std::ssize(collect({})), [&](Index index) { return room[index]; }, k, random);
     Index wanted = k - std::ssize(collect({.floor = bracket.ceiling}));
     std::span<float> candidates = collect(bracket);
     if (wanted <= 0 || wanted > std::ssize(candidates)) {
@@ -154,10 +156,9 @@ class TopKCompressor final : public Compressor {
  public:
   explicit TopKCompressor(double density) : density_(density) {}
 
-  Selection select(std::span<const float> gradient, const Magnitudes& /*magnitudes*/,
-                   RandomKey random) const override {
+  Selection select(CompressorInput& gradient, RandomKey random) const override {
     // The product can round to just above a whole number, as 0.07 * 100 does.
-    const auto k = static_cast<Index>(std::ceil(density_ * std::ssize(gradient) * (1 - 1e-15)));
+    const auto k = static_cast<Index>(std::ceil(density_ * gradient.size() * (1 - 1e-15)));
     const auto largest = std::make_shared<Largest>(gradient, k, random);
     return {[=](Range block, Picks picks) { return largest->pick(block, picks); }};
   }

@@ -59,9 +59,9 @@ class UnbiasedCompressor final : public Compressor {
  public:
   explicit UnbiasedCompressor(const Unbiased& method) : method_(method) {}
 
-  Selection select(std::span<const float> gradient, const Magnitudes& magnitudes,
-                   RandomKey random) const override {
-    const float magnitude = find_magnitude(gradient, magnitudes);
+  Selection select(CompressorInput& input, RandomKey random) const override {
+    const std::span<const float> gradient = input.values();
+    const float magnitude = find_magnitude(gradient, input.magnitudes());
     return {[=](Range block, Picks picks) {
               const auto values = slice(gradient, block);
               if (magnitude == 0) return kernels::pick_above(values, 0, picks);

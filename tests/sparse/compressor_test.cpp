@@ -11,8 +11,8 @@ using sm::Index;
 namespace {
 
 sm::Selection select(const sm::GradientMethod& method, Floats& gradient, int seed = 0) {
-  return sm::make_compressor(method)->select(gradient, sm::detail::measure_gradient(gradient),
-                                             sm::RandomKey(seed));
+  sm::CompressorInput input(gradient);
+  return sm::make_compressor(method)->select(input, sm::RandomKey(seed));
 }
 
 /// In blocks that do not line up with the compressor's own.

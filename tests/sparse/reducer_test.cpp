@@ -29,8 +29,8 @@ Floats part_of(const Floats& values, sm::Range range) {
 /// Sends every `stride`-th value; a stride of 0 repeats an offset.
 struct Strided : sm::Compressor {
   explicit Strided(Index every) : stride(every) {}
-  sm::Selection select(std::span<const float> gradient, const sm::Magnitudes&,
-                       sm::RandomKey) const override {
+  sm::Selection select(sm::CompressorInput& input, sm::RandomKey) const override {
+    const std::span<const float> gradient = input.values();
     return {[=, this](sm::Range block, sm::Picks picks) {
       Index count = 0;
       for (Index i = block.begin; i < block.end; ++i) {

@@ -42,9 +42,13 @@ def compare_methods(setting: Setting) -> None:
 
 
 def compare_length(setting: Setting, count: int) -> None:
-    peer = setting.compiled_peer("mpi_allreduce", count)["seconds"]
-    seconds = ours(setting, "dense", count)["seconds"]
-    ratio = table.at_most(seconds / peer, max(1.1, 1 + 2e-6 / peer))
+    # A short sum's time doubles when the system moves the two ranks to distant cores.
+    runs = range(3 if count <= 10**6 else 1)
+    pairs = [
+        (setting.compiled_peer("mpi_allreduce", count), ours(setting, "dense", count)) for _ in runs
+    ]
+    peer, seconds = (min(result["seconds"] for result in side) for side in zip(*pairs, strict=True))
+    ratio = table.at_most(seconds / peer, round(max(1.1, 1 + 2e-6 / peer), 2))
     table.row(
         setting.name, f"{count:,}", table.milliseconds(peer), table.milliseconds(seconds), ratio
     )

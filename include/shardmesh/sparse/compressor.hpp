@@ -3,6 +3,7 @@
 #include <functional>
 #include <span>
 
+#include "shardmesh/core/function_ref.hpp"
 #include "shardmesh/core/random.hpp"
 #include "shardmesh/core/shape.hpp"
 #include "shardmesh/kernels/select.hpp"
@@ -11,6 +12,40 @@ namespace shardmesh {
 
 using kernels::Magnitudes;
 using kernels::Picks;
+
+/// A gradient with its residual, as a compressor sees it. The two are added and measured in the
+/// first pass that anybody asks for, so a compressor's own first look costs no pass over memory.
+class CompressorInput {
+ public:
+  using Visitor = FunctionRef<void(Range block, std::span<const float> values)>;
+
+  /// The sum replaces `gradient`. An empty `residual` counts as zeros.
+  explicit CompressorInput(std::span<float> gradient, std::span<const float> residual = {})
+      : values_(gradient), residual_(residual) {}
+
+  Index size() const { return std::ssize(values_); }
+  /// One value, without a pass. It need not be finite.
+  float peek(Index index) const {
+    return values_[index] + (residual_.empty() ? 0 : residual_[index]);
+  }
+  bool finite();
+
+  // These throw unless all values are finite. Let that pass: the reducer then sends every value.
+
+  /// Visits the values in blocks, from several threads.
+  void for_each_block(Visitor visit);
+  std::span<const float> values();
+  const Magnitudes& magnitudes();
+
+ private:
+  void scan(Visitor visit);
+  void require_finite();
+
+  std::span<float> values_;
+  std::span<const float> residual_;  // Empty once it is added.
+  Magnitudes magnitudes_;
+  bool scanned_ = false;
+};
 
 /// What a compressor has decided to send of one gradient.
 struct Selection {
@@ -28,10 +63,9 @@ class Compressor {
  public:
   virtual ~Compressor() = default;
 
-  /// `gradient` is finite, may be empty, and outlives the selection. `magnitudes` are its own.
-  /// `random` is independent between ranks, calls and buckets.
-  virtual Selection select(std::span<const float> gradient, const Magnitudes& magnitudes,
-                           RandomKey random) const = 0;
+  /// `gradient` may be empty, and its values outlive the selection. `random` is independent between
+  /// ranks, calls and buckets.
+  virtual Selection select(CompressorInput& gradient, RandomKey random) const = 0;
 
   /// Whether the reducer keeps what was not sent, and adds it to the next gradient.
   virtual bool error_feedback() const { return false; }
