@@ -16,6 +16,16 @@ constexpr Index tile_rows = 192, tile_cols = 256, block_depth_bytes = 1024;
 constexpr Index row_step = 4, col_step = 16;
 constexpr Index least_flops_per_thread = Index{1} << 21;
 
+Tiling cut(Index size, Index most, Index step, int threads) {
+  const Index tiles = round_up(ceil_div(size, most), threads);
+  return {size, round_up(ceil_div(size, tiles), step), step};
+}
+
+void for_each_task(Index count, bool threaded, FunctionRef<void(Index)> task) {
+  if (threaded) return parallel_for(count, task);
+  for (Index index = 0; index < count; ++index) task(index);
+}
+
 /// Whether a left factor is already as `pack_left` would make it.
 bool is_packed_left(const ConstMatrix& a, DType precision) {
   return a.dtype == precision && a.col_stride == 1 && a.row_stride == a.cols &&
@@ -90,30 +100,21 @@ class PackedProduct {
                 std::max<Index>(1, arrangement.resident_bytes() / resident().tile_bytes()), 1) {}
 
   void run(const Matrix& c, const GemmOptions& options, bool threaded) const {
-    const auto for_each = [&](Index count, FunctionRef<void(Index)> task) {
-      if (threaded) return parallel_for(count, task);
-      for (Index index = 0; index < count; ++index) task(index);
-    };
     const Factor& factor = resident();
     const Index blocks = factor.blocks.count();
     const Buffer panel(panels_.tile * factor.tile_bytes());
     for (Index index = 0; index < panels_.count(); ++index) {
       const Range tiles = panels_[index];
-      for_each(tiles.size() * blocks, [&](Index at) {
+      for_each_task(tiles.size() * blocks, threaded, [&](Index at) {
         factor.pack(tiles.begin + at / blocks, at % blocks,
                     panel.data() + at * factor.block_bytes());
       });
-      for_each(streamed().tiles.count(),
-               [&](Index tile) { stream_tile(tile, tiles, panel.data(), c, options); });
+      for_each_task(streamed().tiles.count(), threaded,
+                    [&](Index tile) { stream_tile(tile, tiles, panel.data(), c, options); });
     }
   }
 
  private:
-  static Tiling cut(Index size, Index most, Index step, int threads) {
-    const Index tiles = round_up(ceil_div(size, most), threads);
-    return {size, round_up(ceil_div(size, tiles), step), step};
-  }
-
   static Tiling cut_depth(Index depth, DType precision) {
     return {depth, block_depth_bytes / size_of(precision), padded_depth(1, precision)};
   }
@@ -152,11 +153,47 @@ class PackedProduct {
   Tiling panels_;  // Of the resident factor's tiles.
 };
 
+/// Whether all of the right factor is no larger than one block, and the kernel's tiles fit `c`.
+bool is_shallow(Index m, Index n, Index k, DType precision) {
+  const Index depth_bytes = padded_depth(k, precision) * size_of(precision);
+  return m % row_step == 0 && n % col_step == 0 && depth_bytes <= block_depth_bytes &&
+         n * depth_bytes <= tile_cols * block_depth_bytes;
+}
+
+/// Whether the kernel can itself do what `options` ask to whole rows of `c`.
+bool takes_sums_directly(const Matrix& c, const GemmOptions& options) {
+  return c.dtype == DType::f32 && c.col_stride == 1 && c.row_stride == c.cols &&
+         options.alpha == 1 && (options.beta == 0 || options.beta == 1) && !options.epilogue;
+}
+
+/// A shallow product spends much of its time on the trip of `c` to memory. Letting the kernel write
+/// there hides that behind the arithmetic.
+void shallow_gemm(const ConstMatrix& a, const ConstMatrix& b, const Matrix& c, DType precision,
+                  bool accumulate, int threads) {
+  const Index depth = padded_depth(a.cols, precision), line = depth * size_of(precision);
+  const Buffer right(round_up(c.cols, strip_cols) * line);
+  pack_right(b, precision, right.data());
+  const Tiling tiles = cut(c.rows, tile_rows, 3 * row_step, threads);
+  const bool packed = is_packed_left(a, precision);
+  for_each_task(tiles.count(), threads > 1, [&](Index tile) {
+    const Range rows = tiles[tile];
+    const Buffer buffer(packed ? 0 : tiles.tile * line);
+    const Matrix left = buffer.matrix(precision, rows.size(), depth);
+    if (!packed) pack_left(a.row_block(rows), left);
+    onednn::multiply_packed(packed ? a.row_block(rows) : left, right.data(), c.row_block(rows),
+                            accumulate);
+    make_progress();
+  });
+}
+
 }  // namespace
 
 void packed_gemm(const ConstMatrix& a, const ConstMatrix& b, const Matrix& c, DType precision,
                  const GemmOptions& options) {
   const bool threaded = double(c.rows) * c.cols * a.cols > least_flops_per_thread;
+  if (is_shallow(c.rows, c.cols, a.cols, precision) && takes_sums_directly(c, options)) {
+    return shallow_gemm(a, b, c, precision, options.beta == 1, threaded ? thread_count() : 1);
+  }
   const Arrangement arrangement(c.rows, c.cols, a.cols, precision, is_packed_left(a, precision));
   GemmOptions pass = options;
   for (Index index = 0; index < arrangement.passes.count(); ++index, pass.beta = 1) {
@@ -170,14 +207,17 @@ void packed_gemm(const ConstMatrix& a, const ConstMatrix& b, const Matrix& c, DT
 Index packed_scratch_bytes(Index m, Index n, Index k, DType precision, int threads) {
   const Index rows = std::min(round_up(m, 3 * row_step), tile_rows);
   const Index cols = std::min(round_up(n, strip_cols), tile_cols);
-  Index most = 0;
+  constexpr Index onednn_scratch = 65536;
+  const Index shallow_line = padded_depth(k, precision) * size_of(precision);
+  Index most = is_shallow(m, n, k, precision) ? round_up(n, strip_cols) * shallow_line +
+                                                    threads * (rows * shallow_line + onednn_scratch)
+                                              : 0;
   for (const bool dense : {false, true}) {
     const Arrangement arrangement(m, n, k, precision, dense);
     const Index depth_bytes = arrangement.passes.tile * size_of(precision);
     const Index line = depth_bytes + 64 * (depth_bytes / block_depth_bytes);
     const Index resident = arrangement.left_resident ? round_up(m, rows) : round_up(n, cols);
     const Index streamed = arrangement.left_resident ? cols : rows;
-    constexpr Index onednn_scratch = 65536;
     most = std::max(most, std::min(arrangement.resident_bytes(), resident * line) +
                               threads * (streamed * line + rows * cols * 4 + onednn_scratch));
   }

@@ -2,6 +2,8 @@
 
 #include <cblas.h>
 
+#include <cmath>
+
 #include "kernels/each_target.hpp"
 #include "shardmesh/core/buffer.hpp"
 #include "shardmesh/core/threads.hpp"
@@ -86,6 +88,30 @@ TEST_CASE("products of several tiles, panels and depths", "[gemm]") {
     check_product(dice, 402, 300, 1024);
   }
   check_product(dice, 1030, 1040, 2040);
+  sm::set_thread_count(0);
+}
+
+TEST_CASE("shallow products, which go straight into a dense result", "[gemm]") {
+  sm::set_thread_count(GENERATE(1, 3));
+  for (int seed = 0; seed < 24; ++seed) {
+    testing::Dice dice(seed);
+    const Index m = 4 * dice.between(1, 110), n = 16 * dice.between(1, 33);
+    const Index k = dice.one_of({1, 61, 64, 100});
+    const double beta = seed % 2;
+    CAPTURE(seed, m, n, k);
+    const auto a = dice.integers(m * k, -3, 3), b = dice.integers(k * n, -3, 3);
+    const std::vector<float> left(a.begin(), a.end()), right(b.begin(), b.end());
+    std::vector<float> c(m * n, beta == 0 ? NAN : 5);
+    const DType precision = dice.one_of({DType::f32, DType::bf16});
+    sm::reset_pool_peak();
+    kernels::gemm(sm::row_major(left.data(), m, k), sm::row_major(right.data(), k, n),
+                  sm::row_major(c.data(), m, n), {.beta = beta, .precision = precision});
+    REQUIRE(sm::pool_usage().peak <=
+            kernels::gemm_scratch_bytes(m, n, k, precision, DType::f32, sm::thread_count()));
+    auto expected = testing::reference_product(a, b, m, n, k);
+    for (double& value : expected) value += 5 * beta;
+    REQUIRE(testing::max_difference(testing::values_of(std::span(c)), expected) == 0);
+  }
   sm::set_thread_count(0);
 }
 
