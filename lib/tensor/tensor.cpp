@@ -74,23 +74,24 @@ Tensor::Tensor(Mesh mesh, Distribution distribution, DType dtype) {
         fmt::format("a tensor of {} {}", to_string(dtype), to_string(distribution)),
         [&](int rank) { return element * element_count(distribution.box(rank).shape); });
   }
-  const Shape local = distribution.box(mesh.rank()).shape;
-  const auto buffer = std::make_shared<Buffer>(element_count(local) * size_of(dtype));
+  const Box box = distribution.box(mesh.rank());
+  auto buffer = std::make_shared<Buffer>(element_count(box.shape) * size_of(dtype));
+  const View tile(buffer->data(), dtype, box.shape, row_major_strides(box.shape));
   state_ = std::make_shared<State>(
-      State{std::move(mesh), std::move(distribution),
-            View(buffer->data(), dtype, local, row_major_strides(local)), buffer});
+      State{std::move(mesh), std::move(distribution), tile, std::move(buffer), box.origin});
+  state_->pooled = true;
 }
 
 Tensor::Tensor(Mesh mesh, Distribution distribution, const View& tile,
                std::shared_ptr<void> owner) {
   require_same_mesh(mesh, distribution);
-  const Shape local = distribution.box(mesh.rank()).shape;
+  const auto [origin, local] = distribution.box(mesh.rank());
   if (tile.shape != local) {
     fail("rank {}'s tile has shape {}, but its part of {} on mesh {} is {}", mesh.rank(),
          to_string(tile.shape), to_string(distribution), to_string(mesh.shape()), to_string(local));
   }
   state_ = std::make_shared<State>(
-      State{std::move(mesh), std::move(distribution), tile, std::move(owner)});
+      State{std::move(mesh), std::move(distribution), tile, std::move(owner), origin});
 }
 
 Tensor::Tensor(Mesh mesh, Distribution distribution, const ConstView& tile,
@@ -102,8 +103,30 @@ Tensor::Tensor(Mesh mesh, Distribution distribution, const ConstView& tile,
 }
 
 const View& Tensor::mutable_tile() const {
-  if (read_only()) fail("cannot write to {}: it wraps const memory", to_string(*this));
+  if (read_only())
+    fail("cannot write to {}: it wraps const memory or repeats its elements", to_string(*this));
   return state_->tile;
+}
+
+Tensor Tensor::view(Mesh mesh, Distribution distribution, const ConstView& tile) const {
+  Tensor tensor(std::move(mesh), std::move(distribution), tile, state_->owner);
+  bool repeats = false;
+  for (int dim = 0; dim < tile.shape.size(); ++dim) {
+    repeats |= tile.strides[dim] == 0 && tile.shape[dim] > 1;
+  }
+  tensor.state_->read_only = read_only() || (repeats && tile.size() > 0);
+  tensor.state_->pooled = state_->pooled;
+  return tensor;
+}
+
+bool Tensor::sole_owner() const {
+  return state_->pooled && !read_only() && state_.use_count() == 1 &&
+         state_->owner.use_count() == 1;
+}
+
+void Tensor::backward() const {
+  if (!history_) fail("backward: {} was not computed from a parameter", to_string(*this));
+  history_->backward(*this);
 }
 
 std::string to_string(const Tensor& tensor) {

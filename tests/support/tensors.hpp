@@ -57,4 +57,32 @@ inline shardmesh::Layout random_layout(Dice& dice, const shardmesh::MeshShape& m
   return shardmesh::Layout(splits);
 }
 
+/// A `random_layout`, in which a sum is pending over some of the axes that it leaves unused.
+inline shardmesh::Layout random_layout_with_sums(Dice& dice, const shardmesh::MeshShape& mesh,
+                                                 const shardmesh::Shape& shape) {
+  std::vector<shardmesh::Axis> others;
+  std::vector<std::string> pending;
+  for (const shardmesh::Axis& axis : mesh.axes()) {
+    if (dice.between(0, 3) == 0) {
+      pending.push_back(axis.name);
+    } else {
+      others.push_back(axis);
+    }
+  }
+  return shardmesh::Layout(random_layout(dice, others, shape).dims, pending);
+}
+
+/// The tensor with the row-major values `whole`. Each term of a pending sum is different.
+inline shardmesh::Tensor spread(const shardmesh::Mesh& mesh, const shardmesh::Shape& shape,
+                                const shardmesh::Layout& layout, std::span<const double> whole,
+                                shardmesh::DType dtype) {
+  shardmesh::Tensor tensor(mesh, {mesh.shape(), shape, layout}, dtype);
+  const int terms = mesh.shape().extent(tensor.distribution().pending_axes());
+  const int term = mesh.shape().position(mesh.rank(), tensor.distribution().pending_axes());
+  std::vector<double> values = own_part(tensor, whole);
+  for (double& value : values) value = term > 0 ? term : value - terms * (terms - 1) / 2.0;
+  assign(tensor.mutable_tile(), values);
+  return tensor;
+}
+
 }  // namespace testing

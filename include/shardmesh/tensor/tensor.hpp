@@ -9,8 +9,17 @@
 
 namespace shardmesh {
 
+class Tensor;
+
+/// How a tensor came from parameters. The part ops records it, and defines what it holds.
+class History {
+ public:
+  virtual ~History() = default;
+  virtual void backward(const Tensor& result) = 0;
+};
+
 /// An array spread over a mesh, of which this rank holds one tile. A handle: copies share the
-/// elements. Nothing here is collective, and a tensor may outlive MPI_Finalize.
+/// elements. Only `backward` is collective, and a tensor may outlive MPI_Finalize.
 class Tensor {
  public:
   /// Owns an uninitialised row-major tile. Throws on every rank if the tiles cannot fit in memory.
@@ -31,10 +40,27 @@ class Tensor {
   bool read_only() const { return state_->read_only; }
 
   /// Where this rank's tile lies in the whole.
-  Box box() const { return distribution().box(mesh().rank()); }
+  Box box() const { return {state_->origin, state_->tile.shape}; }
   ConstView tile() const { return state_->tile; }
   /// Throws if the tensor is read-only.
   const View& mutable_tile() const;
+
+  /// Another tensor over this one's memory, which it keeps alive, with no history. `tile` lies in
+  /// that memory. The result is read-only if this tensor is, or if a stride of 0 repeats elements.
+  Tensor view(Mesh mesh, Distribution distribution, const ConstView& tile) const;
+  /// True if the memory is the library's and writable, and no other tensor can see it.
+  bool sole_owner() const;
+
+  /// Null unless the tensor is a parameter or was computed from one.
+  const std::shared_ptr<History>& history() const { return history_; }
+  /// The same elements with another history, or none.
+  Tensor with_history(std::shared_ptr<History> history) const {
+    Tensor tensor = *this;
+    tensor.history_ = std::move(history);
+    return tensor;
+  }
+  /// Adds this one-element tensor's derivatives to the parameters' gradients. Collective.
+  void backward() const;
 
  private:
   struct State {
@@ -42,10 +68,13 @@ class Tensor {
     Distribution distribution;
     View tile;
     std::shared_ptr<void> owner;
+    Dims origin;
     bool read_only = false;
+    bool pooled = false;
   };
 
   std::shared_ptr<State> state_;
+  std::shared_ptr<History> history_;
 };
 
 /// Such as "f32 [4096, 1000] as (x, y)".
