@@ -7,7 +7,6 @@
 #include "gemm/executor.hpp"
 #include "shardmesh/core/buffer.hpp"
 #include "shardmesh/kernels/copy.hpp"
-#include "shardmesh/tensor/create.hpp"
 
 namespace shardmesh {
 namespace {
@@ -40,20 +39,6 @@ ConstMatrix safe_from(const ConstMatrix& c, const Tensor& factor, Buffer& spare)
   const Matrix copy = spare.matrix(tile.dtype, tile.rows, tile.cols);
   kernels::copy(tile, copy);
   return copy;
-}
-
-Layout product_layout(const Tensor& a, const Tensor& b, const GemmOptions& options) {
-  const std::vector<Split>&left = a.layout().dims, &right = b.layout().dims;
-  Split rows = left[options.transpose_a ? 1 : 0], cols = right[options.transpose_b ? 0 : 1];
-  if (left[0].axes == right[0].axes && left[1].axes == right[1].axes) {
-    if (options.transpose_a) rows = Split(left[0].axes);
-    if (options.transpose_b) cols = Split(right[1].axes);
-  }
-  const auto splits_rows = [&](const std::string& axis) {
-    return std::count(rows.axes.begin(), rows.axes.end(), axis) > 0;
-  };
-  if (std::erase_if(cols.axes, splits_rows) > 0) cols.boundaries.clear();
-  return {rows, cols};
 }
 
 }  // namespace
@@ -117,14 +102,6 @@ void GemmPlan::run(double alpha, const Tensor& a, const Tensor& b, double beta,
   // A mesh of the same shape with its ranks in another order.
   execute(make_schedule(Pattern(geometry, choice().strategy), group.rank()), geometry, group, tiles,
           alpha, beta);
-}
-
-Tensor matmul(const Tensor& a, const Tensor& b, const GemmOptions& options) {
-  require_factors(spec_of(a), spec_of(b), options);
-  const Shape shape{a.shape()[options.transpose_a ? 1 : 0], b.shape()[options.transpose_b ? 0 : 1]};
-  Tensor c = empty(a.mesh(), shape, product_layout(a, b, options), std::min(a.dtype(), b.dtype()));
-  gemm(1, a, b, 0, c, options);
-  return c;
 }
 
 }  // namespace shardmesh

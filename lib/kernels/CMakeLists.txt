@@ -20,6 +20,7 @@ target_sources(shardmesh PRIVATE
   packing.cpp
   reduce.cpp
   router.cpp
+  scan.cpp
   select.cpp
   softmax.cpp
   sparse_coding.cpp

@@ -1,4 +1,5 @@
 #include "shardmesh/gemm/gemm.hpp"
+#include "shardmesh/ops/einsum.hpp"
 
 #include <cmath>
 

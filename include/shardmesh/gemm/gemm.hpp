@@ -37,8 +37,4 @@ inline void gemm(double alpha, const Tensor& a, const Tensor& b, double beta, co
   GemmPlan(a, b, c, options).run(alpha, a, b, beta, c);
 }
 
-/// op(A) op(B) as a new tensor, of the wider type. If A and B are split along the same axes, so is
-/// the result; otherwise its rows are split as op(A)'s, and its columns as op(B)'s. Collective.
-Tensor matmul(const Tensor& a, const Tensor& b, const GemmOptions& options = {});
-
 }  // namespace shardmesh

@@ -1,0 +1,24 @@
+target_sources(shardmesh PRIVATE
+  arithmetic.cpp
+  attention.cpp
+  backward.cpp
+  contraction.cpp
+  convolution.cpp
+  dropout.cpp
+  einsum.cpp
+  experts.cpp
+  graph.cpp
+  normalization.cpp
+  operation.cpp
+  parameter_reducer.cpp
+  product_plan.cpp
+  recompute.cpp
+  reductions.cpp
+  reshape.cpp
+  rule.cpp
+  scans.cpp
+  signature.cpp
+  slices.cpp
+  tiles.cpp
+  tokens.cpp
+)
