@@ -1,0 +1,1 @@
+target_sources(shardmesh-bench PRIVATE ops.cpp reshard.cpp)

@@ -1,0 +1,1 @@
+shardmesh_add_program(example-own-operation main.cpp)
