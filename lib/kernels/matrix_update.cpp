@@ -34,8 +34,10 @@ void update_rows(const ConstMatrix from, const Matrix to, const Update& update) 
     } else if constexpr (std::is_same_v<From, To>) {
       std::memmove(y, x, to.cols * sizeof(To));
     } else {
-      for_each_vector<Lane>(to.cols,
-                            [=](auto d, Index i) HWY_ATTR { store(load(d, x + i), d, y + i); });
+      for_each_vector<Lane>(to.cols, [=](auto d, Index i) HWY_ATTR {
+        prefetch_beyond(x + i);
+        store(load(d, x + i), d, y + i);
+      });
     }
   }
 }

@@ -21,6 +21,14 @@ template <class Byte>
   if (matrix.row_stride != matrix.cols) prefetch_any_row(matrix, row);
 }
 
+/// Asks for what lies two pages on, which may be past the array: a prefetch never faults. This
+/// keeps a stream going where it is read in short bursts.
+[[gnu::always_inline]] inline void prefetch_beyond(const void* address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not be moved past its array.
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(address) + 8192), 0, 2);
+}
+
 /// How many rows ahead to prefetch.
 inline constexpr Index prefetch_distance = 8;
 
