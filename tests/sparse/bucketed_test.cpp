@@ -13,6 +13,7 @@ const sm::BucketOptions summing{.average = false, .bucket_bytes = 16'000};
 
 std::vector<Floats> model_gradients(int step) {
   std::vector<Floats> gradients;
+  gradients.reserve(lengths.size());
   for (const Index length : lengths) {
     gradients.push_back(
         whole_gradient(length, 1000 * step + 100 * world().rank() + gradients.size()));

@@ -26,6 +26,16 @@ Floats part_of(const Floats& values, sm::Range range) {
   return {values.begin() + range.begin, values.begin() + range.end};
 }
 
+/// Whole numbers so small that bf16 also holds the sums that nodes send each other.
+Floats bf16_gradient(Index length) {
+  const sm::Group group = world();
+  int sharing = 0;
+  for (int rank = 0; rank < group.size(); ++rank) sharing += group.node_of(rank) == 0 ? 1 : 0;
+  Floats values = whole_gradient(length, group.rank());
+  for (float& value : values) value = std::trunc(value / (sharing < group.size() ? sharing : 1));
+  return values;
+}
+
 /// Sends every `stride`-th value; a stride of 0 repeats an offset.
 struct Strided : sm::Compressor {
   explicit Strided(Index every) : stride(every) {}
@@ -56,9 +66,7 @@ TEST_CASE("dense is exact, and bf16 rounds its sum once") {
   for (float& value : expected) value /= 4;
   REQUIRE(difference(values, expected) == 0);
 
-  // Ranks that share a node round their common sum, so they keep it small.
-  Floats small = own;
-  for (float& value : small) value = std::trunc(value / 2);
+  Floats small = bf16_gradient(length);
   expected = mpi_sum(small);
   for (float& value : expected) value = sm::BFloat16(value);
   std::vector<sm::BFloat16> narrow(small.begin(), small.end());
@@ -195,8 +203,7 @@ TEST_CASE("reduce-scatter leaves each rank its part") {
   }
   for (const sm::GradientMethod& method :
        {sm::GradientMethod(sm::Dense{}), {sm::Bf16{}}, {sm::TopK{0.1}}}) {
-    Floats values = whole_gradient(length, group.rank());
-    for (float& value : values) value = std::trunc(value / 2);
+    Floats values = bf16_gradient(length);
     Floats expected = mpi_sum(compressed_alone(method, values));
     for (float& value : expected) value *= 2;
     Floats unsent = values;
