@@ -24,9 +24,9 @@ template <class Byte>
 /// Asks for what lies two pages on, which may be past the array: a prefetch never faults. This
 /// keeps a stream going where it is read in short bursts.
 [[gnu::always_inline]] inline void prefetch_beyond(const void* address) {
+  const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(address) + 8192;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not be moved past its array.
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(address) + 8192), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
 }
 
 /// How many rows ahead to prefetch.
