@@ -1,5 +1,6 @@
 #include "kernels/matrix_update.hpp"
 
+#include <cmath>
 #include <cstring>
 
 #include "kernels/prefetch.hpp"
@@ -92,7 +93,7 @@ void update_elements(const ConstMatrix from, const Matrix to, const Update updat
     apply([](Wide x, const To&) { return x; });
   } else if (update.kind != Update::Kind::linear) {
     const bool larger = update.kind == Update::Kind::max;
-    apply([=](Wide x, Wide y) { return x != x || (larger ? x > y : x < y) ? x : y; });
+    apply([=](Wide x, Wide y) { return std::isnan(x) || (larger ? x > y : x < y) ? x : y; });
   } else if (update.alpha == 1 && update.beta == 1) {
     apply([](Wide x, Wide y) { return x + y; });
   } else {
