@@ -6,6 +6,7 @@ option(SHARDMESH_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SHARDMESH_BUILD_PROGRAMS "Build the benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 option(SHARDMESH_WITH_ONEDNN "Use oneDNN where it is installed" ON)
 option(SHARDMESH_WITH_TEXT "Build the WordPiece tokenizer (needs utf8proc)" ON)
+option(SHARDMESH_WITH_CHECKPOINTS "Build checkpoints (needs xxHash)" ON)
 option(SHARDMESH_WERROR "Treat warnings in the library and programs as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -88,6 +88,15 @@ void FileReplacement::commit() {
   File(temporary_, File::Access::write, target_).sync();
   if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_to("replace", target_);
   temporary_.clear();
+  // Some file systems cannot sync a folder, and the file is in place either way.
+  const int folder = open(target_.parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
+}
+
+bool FileReplacement::is_temporary(std::string_view name) {
+  return name.starts_with(".shardmesh-") && name.ends_with(".tmp");
 }
 
 void replace_file(const fs::path& path, std::span<const std::byte> contents) {

@@ -19,7 +19,7 @@ Dims in_file_order(Dims dims, ElementOrder order) {
 /// Calls `move(tile, elements, buffer, for_each_extent)` for each batch of the tile's elements.
 /// `for_each_extent(access)` calls `access(offset, bytes)` for each piece of the batch in the file.
 template <class Byte, class Move>
-void in_batches(const NpyHeader& array, const Box& box, const BasicView<Byte>& tile,
+void in_batches(const StoredArray& array, const Box& box, const BasicView<Byte>& tile,
                 const Move& move) {
   const auto ordered = [&](const Dims& dims) { return in_file_order(dims, array.order); };
   const BasicView<Byte> view(tile.data, tile.dtype, ordered(tile.shape), ordered(tile.strides));
@@ -40,19 +40,21 @@ void in_batches(const NpyHeader& array, const Box& box, const BasicView<Byte>& t
 
 }  // namespace
 
-void read_tile(const File& file, const NpyHeader& array, const Box& box, const View& tile) {
+void read_tile(FunctionRef<void(Index, std::span<std::byte>)> read_at, const StoredArray& array,
+               const Box& box, const View& tile) {
   in_batches(array, box, tile,
              [&](const View& view, Range elements, std::byte* buffer, auto for_each_extent) {
-               for_each_extent([&](Index offset, auto bytes) { file.read_at(offset, bytes); });
+               for_each_extent(read_at);
                kernels::unpack(buffer, array.dtype, view, elements, kernels::Combine::replace);
              });
 }
 
-void write_tile(const File& file, const NpyHeader& array, const Box& box, const ConstView& tile) {
+void write_tile(FunctionRef<void(Index, std::span<const std::byte>)> write_at,
+                const StoredArray& array, const Box& box, const ConstView& tile) {
   in_batches(array, box, tile,
              [&](const ConstView& view, Range elements, std::byte* buffer, auto for_each_extent) {
                kernels::pack(view, elements, array.dtype, buffer);
-               for_each_extent([&](Index offset, auto bytes) { file.write_at(offset, bytes); });
+               for_each_extent(write_at);
              });
 }
 

@@ -1,1 +1,5 @@
-shardmesh_add_test(io SOURCES npy_test.cpp RANKS 1 2 3 4 6)
+shardmesh_add_test(io SOURCES npy_test.cpp safetensors_test.cpp RANKS 1 2 3 4 6)
+if(SHARDMESH_WITH_CHECKPOINTS)
+  target_sources(test-io PRIVATE checkpoint_test.cpp)
+  target_compile_definitions(test-io PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+endif()

@@ -1,9 +1,6 @@
 #include "shardmesh/io/npy.hpp"
 
-#include <sys/resource.h>
-
-#include <csignal>
-
+#include "io/damage.hpp"
 #include "shardmesh/tensor/create.hpp"
 #include "support/catch.hpp"
 #include "support/shared_folder.hpp"
@@ -112,10 +109,7 @@ TEST_CASE("a damaged header gives an error, or a header that fits the file") {
   const testing::ScratchFolder folder;
   testing::Dice dice(1);
   for (int trial = 0; trial < 2000; ++trial) {
-    std::string contents = matrix_file;
-    for (int i = 0; i < 2; ++i)
-      contents[dice.between(6, 72)] =
-          char(dice.flip() ? dice.between(0, 255) : dice.between(32, 58));
+    const std::string contents = testing::damaged(matrix_file, 72, dice);
     testing::write_file(folder.path() / "f", contents);
     const std::string error = testing::error_of([&] {
       const sm::NpyHeader header = sm::read_npy_header(folder.path() / "f");
@@ -130,14 +124,10 @@ TEST_CASE("a write that fails on one rank fails on all, and keeps the old file")
   const testing::SharedFolder folder;
   const sm::Mesh mesh = testing::meshes_2d().back();
   const auto path = folder.write("c.npy", matrix_file);
-  rlimit usual{};
-  getrlimit(RLIMIT_FSIZE, &usual);
-  const rlimit tight{1000, usual.rlim_max};
-  std::signal(SIGXFSZ, SIG_IGN);
-  if (mesh.rank() == mesh.size() - 1) setrlimit(RLIMIT_FSIZE, &tight);
-  const std::string error =
-      testing::error_of([&] { sm::save_npy(sm::zeros(mesh, {60, 60}, {"x", "y"}), path); });
-  setrlimit(RLIMIT_FSIZE, &usual);
+  const std::string error = testing::error_of([&] {
+    const testing::FullDisk full(mesh.rank() == mesh.size() - 1);
+    sm::save_npy(sm::zeros(mesh, {60, 60}, {"x", "y"}), path);
+  });
   REQUIRE(error == "cannot write " + path.string() + ": File too large");
   sm::barrier(mesh.group());
   REQUIRE(testing::contents_of(path) == matrix_file);

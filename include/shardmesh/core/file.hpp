@@ -43,9 +43,12 @@ class FileReplacement {
   FileReplacement& operator=(const FileReplacement&) = delete;
   ~FileReplacement();
 
+  /// Whether a file name is that of a temporary file, such as a killed process leaves behind.
+  static bool is_temporary(std::string_view name);
+
   /// Where to write.
   const std::filesystem::path& temporary() const { return temporary_; }
-  /// Syncs the temporary file and renames it over the target.
+  /// Syncs the temporary file, renames it over the target, and syncs the folder.
   void commit();
 
  private:
