@@ -1,9 +1,12 @@
 #include "shardmesh/kernels/scan.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <vector>
 
+#include "shardmesh/core/buffer.hpp"
 #include "shardmesh/core/threads.hpp"
+#include "shardmesh/kernels/copy.hpp"
 
 namespace shardmesh::kernels {
 namespace {
@@ -59,42 +62,80 @@ void scan(const T* from, T* to, Running<T>* sums, const Shape& shape, bool rever
   });
 }
 
+/// Rounding one value at a time would cost more than the sums, so bf16 is converted in blocks.
+void scan_widened(const ConstView& from, const View& to, const View& sums, bool reverse) {
+  const Index length = to.shape[1], inner = to.shape[2];
+  const Index steps = std::min(length, ceil_div(elements_per_task, inner));
+  const Index blocks = ceil_div(length, steps);
+  parallel_ranges(to.shape[0], ceil_div(elements_per_task, length * inner), [&](Range rows) {
+    const Buffer buffer(rows.size() * steps * inner * size_of(DType::f32));
+    float* const values = buffer.as<float>().data();
+    for (Index block = 0; block < blocks; ++block) {
+      const Index begin = (reverse ? blocks - 1 - block : block) * steps;
+      const Box box{{rows.begin, begin, 0}, {rows.size(), std::min(steps, length - begin), inner}};
+      const View wide(buffer.data(), DType::f32, box.shape, row_major_strides(box.shape));
+      copy(from.block(box), wide);
+      scan(values, values, reinterpret_cast<double*>(sums.data) + rows.begin * inner, box.shape,
+           reverse);
+      copy(wide, to.block(box));
+    }
+  });
+}
+
+/// An integer that is ordered as the value is, with NaN greatest and both zeros equal.
+template <class T>
+auto order_key(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return value;
+  } else {
+    using Key = std::conditional_t<sizeof(T) == 8, std::int64_t,
+                                   std::conditional_t<sizeof(T) == 4, std::int32_t, std::int16_t>>;
+    constexpr Key greatest = std::numeric_limits<Key>::max();
+    constexpr auto infinity =
+        std::bit_cast<Key>(static_cast<T>(std::numeric_limits<float>::infinity()));
+    const auto bits = std::bit_cast<Key>(value);
+    const auto magnitude = static_cast<Key>(bits & greatest);
+    return magnitude > infinity ? greatest : static_cast<Key>(bits < 0 ? -magnitude : magnitude);
+  }
+}
+
 template <class T>
 void select_rows(const ConstMatrix& rows, const Matrix& values, const Matrix& columns, Range run) {
-  using Key = std::conditional_t<std::is_same_v<T, BFloat16>, float, T>;
+  using Key = decltype(order_key(T{}));
   using Entry = std::pair<Key, Index>;
   const auto ahead = [](const Entry& a, const Entry& b) {
-    if (a.first > b.first) return true;
-    if (a.first < b.first) return false;
-    const bool a_nan = a.first != a.first, b_nan = b.first != b.first;  // NOLINT(misc-redundant-*)
-    return a_nan != b_nan ? a_nan : a.second < b.second;
+    return a.first != b.first ? a.first > b.first : a.second < b.second;
   };
-  constexpr Index block = 16;
-  const Index wanted = values.cols;
-  std::vector<Entry> best;  // A heap, with the least of them on top.
+  const Index wanted = values.cols, width = rows.cols;
+  const Index lanes = std::min(width, round_up(2 * wanted, 16));
+  std::vector<Key> keys(width), maxima(lanes);
+  std::vector<Entry> contenders;
   for (Index row = run.begin; row < run.end; ++row) {
     const T* const line = rows.at<T>(row, 0);
-    best.clear();
-    for (Index col = 0; col < wanted; ++col) best.emplace_back(line[col], col);
-    std::make_heap(best.begin(), best.end(), ahead);
-    for (Index begin = wanted; begin < rows.cols; begin += block) {
-      const Index end = std::min(rows.cols, begin + block);
-      // Most blocks hold nothing new, which a vector comparison finds.
-      const Key least = best[0].first;
-      int beaten = 0;
-#pragma omp simd reduction(+ : beaten)
-      for (Index col = begin; col < end; ++col) beaten += !(Key(line[col]) <= least);
-      for (Index col = begin; beaten > 0 && col < end; ++col) {
-        if (Key(line[col]) <= best[0].first || !ahead({line[col], col}, best[0])) continue;
-        std::pop_heap(best.begin(), best.end(), ahead);
-        best.back() = {line[col], col};
-        std::push_heap(best.begin(), best.end(), ahead);
-      }
+    std::transform(line, line + width, keys.begin(), [](T value) { return order_key(value); });
+    // The k-th greatest of the lanes' maxima is a bar that k values pass, and seldom many more.
+    std::copy_n(keys.begin(), lanes, maxima.begin());
+    for (Index begin = lanes; begin < width; begin += lanes) {
+      const auto first = keys.begin() + begin;
+      std::transform(first, first + std::min(lanes, width - begin), maxima.begin(), maxima.begin(),
+                     [](Key a, Key b) { return std::max(a, b); });
     }
-    std::sort(best.begin(), best.end(), ahead);
+    std::nth_element(maxima.begin(), maxima.begin() + wanted - 1, maxima.end(), std::greater());
+    const Key bar = maxima[wanted - 1];
+    contenders.clear();
+    const auto passes = [bar](Key key) { return key >= bar; };
+    for (auto at = keys.begin(); (at = std::find_if(at, keys.end(), passes)) != keys.end(); ++at) {
+      contenders.emplace_back(*at, at - keys.begin());
+    }
+    const auto end = contenders.begin() + wanted;
+    if (std::ssize(contenders) > 2 * wanted) {
+      std::nth_element(contenders.begin(), end, contenders.end(), ahead);
+      contenders.resize(wanted);
+    }
+    std::sort(contenders.begin(), contenders.end(), ahead);
     for (Index place = 0; place < wanted; ++place) {
-      *values.at<T>(row, place) = line[best[place].second];
-      *columns.at<Index>(row, place) = best[place].second;
+      *values.at<T>(row, place) = line[contenders[place].second];
+      *columns.at<Index>(row, place) = contenders[place].second;
     }
   }
 }
@@ -103,6 +144,7 @@ void select_rows(const ConstMatrix& rows, const Matrix& values, const Matrix& co
 
 void running_sums(const ConstView& from, const View& to, const View& sums, bool reverse) {
   if (to.size() == 0) return;
+  if (to.dtype == DType::bf16) return scan_widened(from, to, sums, reverse);
   with_element_type(to.dtype, [&]<class T>(T) {
     scan(reinterpret_cast<const T*>(from.data), reinterpret_cast<T*>(to.data),
          reinterpret_cast<Running<T>*>(sums.data), to.shape, reverse);

@@ -1,5 +1,6 @@
 shardmesh_add_test(ops RANKS 1 2 3 4 6 SOURCES
-  autograd_test.cpp communication_test.cpp errors_test.cpp layouts_test.cpp table.cpp table_layers.cpp)
+  autograd_test.cpp communication_test.cpp errors_test.cpp layouts_test.cpp scans_test.cpp
+  table.cpp table_layers.cpp)
 
 if(SHARDMESH_BUILD_PROGRAMS)
   set(launch ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
