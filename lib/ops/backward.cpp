@@ -7,6 +7,7 @@
 #include "shardmesh/ops/autograd.hpp"
 #include "shardmesh/tensor/create.hpp"
 #include "tensor/faults.hpp"
+#include "tensor/move.hpp"
 
 namespace shardmesh {
 namespace autograd {
@@ -58,6 +59,9 @@ class Pass {
     if (term == nullptr || !term->sole_owner()) return std::nullopt;
     return term->view(mesh, distribution, term->tile());
   }
+
+  /// Of the node that is running.
+  const TracedStep& step() const { return *step_; }
 
   /// Adds a term, past any transposes.
   void deliver(const std::shared_ptr<Slot>& slot, Tensor term) {
@@ -113,7 +117,14 @@ class Pass {
       Slot& slot = *parameters_.back();
       if (order != 0 && slot.node->first_use <= order) return;
       slot.node->taken_in = id_;
-      if (reduce_) sums_.start(slot);
+      if (reduce_) {
+        sums_.start(slot);
+        continue;
+      }
+      // What outlasts the pass may share no memory with the seed or with another gradient.
+      for (Tensor& term : slot.terms) {
+        if (!term.sole_owner()) term = copy_of(term);
+      }
     }
   }
 
@@ -145,6 +156,7 @@ class Pass {
 
   void run(Node& node) {
     const TracedStep step(node.name, " backward");
+    step_ = &step;
     Backward backward(*this, node);
     backward.carried_ = sums_to_carry(node);
     for (Slot& slot : node.results) {
@@ -158,6 +170,7 @@ class Pass {
       step.output(term);
       deliver(inputs[input].slot, std::move(term));
     }
+    step_ = nullptr;
   }
 
   std::uint64_t id_;
@@ -165,6 +178,7 @@ class Pass {
   std::vector<std::shared_ptr<Slot>> parameters_;  // The one that is complete soonest comes last.
   std::priority_queue<std::shared_ptr<Slot>, std::vector<std::shared_ptr<Slot>>, Earlier> queue_;
   LeafSums sums_;
+  const TracedStep* step_ = nullptr;
 };
 
 }  // namespace autograd
@@ -207,7 +221,10 @@ Backward::Target Backward::target(int input, bool dense) {
   const autograd::Input& edge = node_.inputs[input];
   if (edge.slot) {
     const auto term = pass_.writable_term(edge.slot, edge.mesh, distribution(input));
-    if (term && (!dense || term->tile().contiguous())) return {*term, true};
+    if (term && (!dense || term->tile().contiguous())) {
+      pass_.step().output(*term);
+      return {*term, true};
+    }
   }
   return {fresh(input), false};
 }

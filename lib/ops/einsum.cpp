@@ -30,7 +30,11 @@ std::shared_ptr<const KeptProduct> plan_for(std::string_view name, const Product
   }
   for (const Tensor& operand : operands) hash = mix_in(hash, operand.distribution().hash());
   if (product.layout) {
-    for (const Split& split : product.layout->dims) hash = mix_in(hash, split.axes.size());
+    for (const Split& split : product.layout->dims) {
+      hash = mix_in(hash, split.granule);
+      for (const std::string& axis : split.axes)
+        hash = mix_in(hash, std::hash<std::string>()(axis));
+    }
   }
   const auto suits = [&](const KeptProduct& kept) {
     return kept.product == product && have_distributions(operands, kept.operands);

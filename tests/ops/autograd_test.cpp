@@ -89,6 +89,17 @@ TEST_CASE("gradients add up until they are cleared, and share no memory") {
   REQUIRE(gradient_of(b) == std::vector<double>(3, 1.0F / 3));
 }
 
+TEST_CASE("unfinished gradients share no memory either") {
+  const sm::Mesh mesh = line();
+  const Tensor seed = counting(mesh, {3}, {"x"});
+  const Tensor a = sm::parameter(sm::zeros(mesh, {3}, {"x"})),
+               b = sm::parameter(sm::zeros(mesh, {3}, {"x"}));
+  sm::backward(a + b, {.seed = seed, .reduce = false});
+  sm::assign(*sm::gradient(a), a);
+  REQUIRE(gradient_of(b) == std::vector<double>{0, 1, 2});
+  REQUIRE(sm::to_vector(seed) == std::vector<double>{0, 1, 2});
+}
+
 TEST_CASE("nothing is recorded without a parameter or inside NoGradient") {
   const Tensor p = sm::parameter(counting(line(), {3}, {"x"}));
   REQUIRE_FALSE((sm::detach(p) * 2).history());
@@ -135,6 +146,22 @@ TEST_CASE("every way to sum gradients over the data axis gives one rank's") {
                                   gradient_of(alone.parameters[index])) < (way == 2 ? 0.3 : 1e-4));
     }
     reducer.restore(reducer.state());
+  }
+}
+
+TEST_CASE("the sparse methods send less, and leave all copies of a gradient alike") {
+  const sm::Mesh mesh = line();
+  const Tensor p = sm::parameter(sm::zeros(mesh, {20000}, {}));
+  const Tensor x = sm::randn(mesh, {mesh.size(), 20000}, {"x", {}});
+  for (const char* method : {"topk", "unbiased", "uniform"}) {
+    sm::ParameterReducer reducer({p, p}, {"x"}, sm::parse_gradient_method(method, 0.01));
+    sm::clear_gradient(p);
+    sm::backward(sm::sum(x * p), {.reducer = &reducer});
+    REQUIRE(reducer.stats().bytes_sent < p.tile().bytes() / 4);
+    const Tensor own = *sm::gradient(p);
+    const std::vector<double> values = testing::values_of(own.tile());
+    REQUIRE(sm::to_vector(sm::split(own, 0, "x")) == values);
+    REQUIRE(std::count(values.begin(), values.end(), 0) < 19900);
   }
 }
 
