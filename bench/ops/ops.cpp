@@ -51,7 +51,7 @@ std::vector<Case> cases(const Options& options) {
   return {
       {"add", {x, x}, [](T t) { return t[0] + t[1]; }},
       {"multiply, broadcast", {x, vector}, [](T t) { return t[0] * t[1]; }},
-      {"divide", {x, x}, [](T t) { return t[0] / (sm::abs(t[1]) + 1); }},
+      {"x / (abs(y) + 1)", {x, x}, [](T t) { return t[0] / (sm::abs(t[1]) + 1); }},
       {"exp", {x}, [](T t) { return sm::exp(t[0]); }},
       {"relu", {x}, [](T t) { return sm::relu(t[0]); }},
       {"gelu", {x}, [](T t) { return sm::gelu(t[0]); }},

@@ -58,7 +58,7 @@ def cases(b: int, s: int, w: int) -> dict[str, tuple[list[Operand], Operation]]:
     return {
         "add": ([x, x], torch.add),
         "multiply, broadcast": ([x, vector], torch.mul),
-        "divide": ([x, x], lambda x, y: x / (y.abs() + 1)),
+        "x / (abs(y) + 1)": ([x, x], lambda x, y: x / (y.abs() + 1)),
         "exp": ([x], torch.exp),
         "relu": ([x], torch.relu),
         "gelu": ([x], lambda x: nn.gelu(x, approximate="tanh")),
