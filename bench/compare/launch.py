@@ -29,6 +29,8 @@ class Setting:
         # These pin OpenBLAS to an older CPU's kernels, which would flatter us against its users.
         for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
             environment.pop(name, None)
+        # The tests turn off Open MPI's single-copy transfers, which its users would have.
+        environment.pop("OMPI_MCA_btl_vader_single_copy_mechanism", None)
         words = [*self.launcher, *map(str, command)]
         done = subprocess.run(
             words, env=environment, cwd=ROOT, text=True, capture_output=True, timeout=1800
