@@ -63,10 +63,11 @@ void take_sizes_from_files(const sm::Group& world, GemmJob& job) {
 GemmJob job_from(const sm::Group& world, const Arguments& arguments) {
   GemmJob job = arguments.job;
   job.options.algorithm = sm::parse_algorithm(arguments.algorithm);
+  job.may_idle_ranks = job.options.algorithm == sm::Algorithm::automatic;
   if (!arguments.dataflow.empty()) job.options.dataflow = sm::parse_dataflow(arguments.dataflow);
   job.options.transpose_a = arguments.transpose[0] == 't';
   job.options.transpose_b = arguments.transpose[1] == 't';
-  if (!arguments.mesh.empty()) job.mesh = parse_mesh(arguments.mesh);
+  if (!arguments.mesh.empty()) job.grid = Grid{parse_mesh(arguments.mesh)};
   if (!job.a_file.empty()) take_sizes_from_files(world, job);
   if (std::min({job.m, job.n, job.k}) < 0) {
     throw sm::Error("give sizes of 0 or more with --m, --n and --k, or files with --a and --b");
@@ -77,15 +78,15 @@ GemmJob job_from(const sm::Group& world, const Arguments& arguments) {
 
 /// Screens the manual choices, then times the best of them again beside the job itself, so that
 /// luck among many short timings does not decide.
-void report_rivals(Report& report, const sm::Group& world, const GemmJob& job,
-                   const GemmResult& own) {
+void report_rivals(Report& report, const sm::Group& world, GemmJob job, const GemmResult& own) {
+  job.grid = own.grid;
   constexpr double screening_seconds = 0.01;
   GemmJob best = job;
   double least = INFINITY;
   for (const GemmJob& rival : rivals_of(world, job, own.choice.cost.seconds)) {
     const GemmResult result = run_gemm(world, rival, screening_seconds);
     report.line("rival", fmt::format("{:.4g} ms on {}: {}", result.timing.seconds * 1e3,
-                                     result.mesh_name(), to_string(result.choice)));
+                                     to_string(result.grid), to_string(result.choice)));
     if (result.timing.seconds < least) best = rival;
     least = std::min(least, result.timing.seconds);
   }
@@ -93,7 +94,7 @@ void report_rivals(Report& report, const sm::Group& world, const GemmJob& job,
   const double ratio = run_gemm(world, job).timing.seconds / winner.timing.seconds;
   report.line("rivals",
               fmt::format("the plan takes {:.2f} times as long as the best, which is on {}: {}",
-                          ratio, winner.mesh_name(), to_string(winner.choice.strategy)));
+                          ratio, to_string(winner.grid), to_string(winner.choice.strategy)));
   report["over_best_rival"] = ratio;
 }
 
@@ -111,7 +112,12 @@ void run(const sm::Group& world, const Arguments& arguments) {
   Report report;
   report.line("product",
               fmt::format("{} x {} x {}, {}, {}, on a {} mesh", job.m, job.n, job.k,
-                          to_string(job.dtype), arguments.transpose, result.mesh_name()));
+                          to_string(job.dtype), arguments.transpose, to_string(result.grid)));
+  if (result.grid.granule > 1) {
+    report.line(
+        "note",
+        "the matrices stay on one rank, as moving them would cost more; --mesh spreads them");
+  }
   report.line("plan", to_string(result.choice));
   report.line("kernel", kernel.name);
   if (!kernel.warning.empty()) report.line("warning", kernel.warning);
@@ -124,7 +130,7 @@ void run(const sm::Group& world, const Arguments& arguments) {
   report["n"] = job.n;
   report["k"] = job.k;
   report["dtype"] = to_string(job.dtype);
-  report["mesh"] = result.mesh_name();
+  report["mesh"] = to_string(result.grid);
   report["algorithm"] = to_string(strategy.algorithm);
   report["dataflow"] = to_string(strategy.dataflow);
   report["slices"] = strategy.slices;

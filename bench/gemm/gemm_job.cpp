@@ -20,7 +20,7 @@ using sm::Index;
 sm::GemmProblem problem_on(const sm::Mesh& mesh, const GemmJob& job) {
   const auto matrix = [&](Index rows, Index cols, bool transposed) {
     const sm::Shape shape = transposed ? sm::Shape{cols, rows} : sm::Shape{rows, cols};
-    return sm::MatrixSpec{{mesh.shape(), shape, {"x", "y"}}, job.dtype};
+    return sm::MatrixSpec{{mesh.shape(), shape, job.grid->layout()}, job.dtype};
   };
   const sm::GemmProblem problem{matrix(job.m, job.k, job.options.transpose_a),
                                 matrix(job.k, job.n, job.options.transpose_b),
@@ -45,33 +45,50 @@ std::vector<sm::MeshShape> mesh_shapes(int ranks) {
   return shapes;
 }
 
-/// Infinite if the job is refused on that mesh.
-double predicted_seconds(const sm::Mesh& mesh, const GemmJob& job) {
+/// Infinite if the job is refused on its grid.
+double predicted_seconds(const sm::Group& group, const GemmJob& job) {
   try {
+    const sm::Mesh mesh(group, job.grid->mesh);
     return choose_gemm(problem_on(mesh, job), cluster_of(mesh.group()), job.options).cost.seconds;
   } catch (const sm::Error&) {
     return INFINITY;
   }
 }
 
-/// If all refuse the job, any of them: running it there gives the reason.
-sm::MeshShape fastest_mesh(const sm::Group& group, const GemmJob& job) {
+/// Granules play the part of ScaLAPACK's block size: a matrix within one stays on one rank, which
+/// is fastest where moving it would take longer than multiplying it. If every grid refuses the job,
+/// running it on the first gives the reason.
+Grid fastest_grid(const sm::Group& group, GemmJob job) {
   const std::vector<sm::MeshShape> shapes = mesh_shapes(group.size());
-  std::vector<double> seconds;
-  seconds.reserve(shapes.size());
-  for (const sm::MeshShape& shape : shapes)
-    seconds.push_back(predicted_seconds({group, shape}, job));
-  return shapes[std::min_element(seconds.begin(), seconds.end()) - seconds.begin()];
+  Grid best{shapes.front()};
+  double least = INFINITY;
+  for (const Index granule : {1, 512}) {
+    if (granule > 1 && !(job.may_idle_ranks && std::max({job.m, job.n, job.k}) <= granule))
+      continue;
+    for (const sm::MeshShape& shape : shapes) {
+      job.grid = {shape, granule};
+      const double seconds = predicted_seconds(group, job);
+      if (seconds < least) best = *job.grid;
+      least = std::min(least, seconds);
+    }
+  }
+  return best;
 }
 
 }  // namespace
 
-std::string GemmResult::mesh_name() const {
-  return fmt::format("{}x{}", c.mesh().size("x"), c.mesh().size("y"));
+sm::Layout Grid::layout() const {
+  return {sm::Split("x").in_granules(granule), sm::Split("y").in_granules(granule)};
 }
 
-GemmResult run_gemm(const sm::Group& group, const GemmJob& job, double budget_seconds) {
-  const sm::Mesh mesh(group, job.mesh ? *job.mesh : fastest_mesh(group, job));
+std::string to_string(const Grid& grid) {
+  return fmt::format("{}x{}{}", grid.mesh.axes()[0].size, grid.mesh.axes()[1].size,
+                     grid.granule > 1 ? fmt::format("/{}", grid.granule) : "");
+}
+
+GemmResult run_gemm(const sm::Group& group, GemmJob job, double budget_seconds) {
+  if (!job.grid) job.grid = fastest_grid(group, job);
+  const sm::Mesh mesh(group, job.grid->mesh);
   const sm::GemmProblem problem = problem_on(mesh, job);
   const auto factor = [&](const sm::MatrixSpec& spec, const std::string& file, std::uint64_t seed) {
     const sm::Layout& layout = spec.distribution.layout();
@@ -79,7 +96,7 @@ GemmResult run_gemm(const sm::Group& group, const GemmJob& job, double budget_se
     return uniform(mesh, spec.distribution.shape(), layout, {.seed = seed, .dtype = job.dtype});
   };
   const sm::Tensor a = factor(problem.a, job.a_file, 1), b = factor(problem.b, job.b_file, 2);
-  GemmResult result{full(mesh, {job.m, job.n}, {"x", "y"}, NAN, job.dtype)};
+  GemmResult result{*job.grid, full(mesh, {job.m, job.n}, job.grid->layout(), NAN, job.dtype)};
   result.choice = sm::GemmPlan(a, b, result.c, job.options).choice();
 
   sm::reset_pool_peak();
@@ -102,12 +119,12 @@ std::vector<GemmJob> rivals_of(const sm::Group& group, const GemmJob& job, doubl
   std::vector<GemmJob> rivals;
   GemmJob rival = job;
   for (const sm::MeshShape& shape : mesh_shapes(group.size())) {
-    rival.mesh = shape;
+    rival.grid = {shape, job.grid->granule};
     for (const sm::Dataflow dataflow : {output_stationary, left_stationary, right_stationary}) {
       for (const auto& [algorithm, slices] : schedules) {
         rival.options = {algorithm, dataflow, job.options.transpose_a, job.options.transpose_b,
                          slices};
-        if (predicted_seconds({group, shape}, rival) <= 2 * seconds) rivals.push_back(rival);
+        if (predicted_seconds(group, rival) <= 2 * seconds) rivals.push_back(rival);
       }
     }
   }

@@ -113,11 +113,11 @@ class Sweep {
     const std::string plan = to_string(result.choice.strategy);
     const Timing& timing = result.timing;
     total_seconds_ += timing.seconds;
-    fmt::print("{:<11}{:>7}{:>7}{:>10.3f}{:>9.1f}  {:<8} {}\n", name, size, result.mesh_name(),
+    fmt::print("{:<11}{:>7}{:>7}{:>10.3f}{:>9.1f}  {:<8} {}\n", name, size, to_string(result.grid),
                timing.seconds * 1e3, result.gflops, "correct", plan);
     std::fflush(stdout);
     csv_ += fmt::format("{},{},{},{},{},{:.6g},{:.6g},{},{:.6g},\"{}\"\n", name, arguments_.dtype,
-                        size, ranks, result.mesh_name(), timing.seconds, result.gflops,
+                        size, ranks, to_string(result.grid), timing.seconds, result.gflops,
                         timing.traffic.bytes_sent, timing.traffic.wait_seconds, plan);
     plots_.back().series[index].points.emplace_back(scaling_ ? ranks : size, result.gflops);
     if (!arguments_.csv.empty()) sm::replace_file(arguments_.csv, std::as_bytes(std::span(csv_)));

@@ -11,7 +11,7 @@ namespace shardmesh::kernels {
 namespace {
 
 // A product tile and one block of each factor share the second-level cache.
-constexpr Index tile_rows = 192, tile_cols = 256, block_depth_bytes = 1024;
+constexpr Index tile_rows = 192, tile_cols = 128, block_depth_bytes = 2048;
 // Sizes are rounded up to these, so that ever-changing shapes need few compiled kernels.
 constexpr Index row_step = 4, col_step = 16;
 constexpr Index least_flops_per_thread = Index{1} << 21;
@@ -226,14 +226,17 @@ Index packed_scratch_bytes(Index m, Index n, Index k, DType precision, int threa
 
 double gemm_traffic_bytes(Index m, Index n, Index k, DType precision, bool dense_a, bool reads_c) {
   if (m == 0 || n == 0 || k == 0) return 0;
-  const Arrangement arrangement(m, n, k, precision, dense_a && k == padded_depth(k, precision));
+  const bool dense_left = dense_a && k == padded_depth(k, precision);
+  const Arrangement arrangement(m, n, k, precision, dense_left);
   const double resident = arrangement.left_resident ? m : n, streamed = m + n - resident;
   const double panels = std::ceil(resident * arrangement.passes.tile * size_of(precision) /
                                   arrangement.resident_bytes());
   // What the kernel reads in place still holds it up a little.
   const double streams = panels * (arrangement.left_in_place ? 0.25 : 1);
   const double updates = 1.3 * arrangement.passes.count() - (reads_c ? 0 : 0.3);
-  return (resident + streamed * streams) * k * size_of(precision) +
+  const bool resident_in_place =
+      arrangement.left_resident && dense_left && k * size_of(precision) <= block_depth_bytes;
+  return (resident * (resident_in_place ? 0.25 : 1) + streamed * streams) * k * size_of(precision) +
          updates * m * n * size_of(accumulator_of(precision));
 }
 

@@ -38,9 +38,10 @@ def dataflows() -> None:
         "Over the longer (at most 1.25x)",
         "Work space, MB",
     )
-    # One rank's half of the product, with nothing to exchange.
-    arithmetic = node(1).ours("gemm", "--m", SIZE // 2, "--n", SIZE, "--k", SIZE)["seconds"]
     for dataflow, transpose in (("output", "nn"), ("left", "nt"), ("right", "tn")):
+        # One rank's half of the product, with nothing to exchange.
+        half = ("--m", SIZE // 2, "--n", SIZE, "--k", SIZE, "--transpose", transpose)
+        arithmetic = node(1).ours("gemm", *half)["seconds"]
         result = ours(
             network(), "--algorithm", "meshslice", "--dataflow", dataflow, "--transpose", transpose
         )

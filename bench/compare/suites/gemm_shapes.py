@@ -36,7 +36,7 @@ def run() -> None:
             result = setting.ours(*command, *rivals)
             seconds = result["seconds"]
             table.row(
-                f"{m} x {n} x {k} {forms}",
+                f"{m} x {n} x {k} {forms}" + (", on one rank" if "/" in result["mesh"] else ""),
                 table.milliseconds(peer),
                 table.milliseconds(seconds),
                 table.at_least(peer / seconds, 1),
