@@ -3,6 +3,7 @@
 #include "core/fail.hpp"
 #include "shardmesh/comm/agree.hpp"
 #include "shardmesh/core/file.hpp"
+#include "tensor/faults.hpp"
 
 namespace shardmesh {
 
@@ -18,6 +19,7 @@ void require_storable(std::string_view name, const Tensor& tensor, const Group& 
 void write_whole_file(const Group& group, const std::filesystem::path& path,
                       std::string_view header,
                       const std::vector<std::pair<StoredArray, Tensor>>& arrays) {
+  for (const auto& [array, tensor] : arrays) raise_deferred_faults(tensor.mesh());
   std::optional<FileReplacement> replacement;
   agree(group, [&] {
     if (group.rank() == 0) replacement.emplace(path);
