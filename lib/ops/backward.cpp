@@ -190,7 +190,7 @@ Distribution Backward::distribution(int input) const {
   return with_pending(planned, pending_set(planned) | carried_);
 }
 
-void Backward::add(int input, Tensor term) {
+void Backward::add(int input, const Tensor& term) {
   const Shape& shape = node_.inputs[input].gradient.shape();
   if (term.shape() != shape) {
     refuse(node_.name + " backward", {term},

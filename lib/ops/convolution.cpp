@@ -24,7 +24,7 @@ class Halos {
   /// The positions that this rank reads, with zeros for the padding.
   Scratch gather(const ConstView& tile) const {
     const Range read = read_[peers_.place()];
-    const Scratch padded(tile.dtype, {tile.shape[0], read.size(), tile.shape[2]});
+    Scratch padded(tile.dtype, {tile.shape[0], read.size(), tile.shape[2]});
     for (const Range outside : {Range{read.begin, 0}, Range{held_.back().end, read.end}}) {
       kernels::fill(part(padded.view, read, outside), 0);
     }

@@ -41,7 +41,7 @@ double move_cost(const Distribution& from, const Distribution& to) {
 Split scaled_down(const Distribution& operand, int dim, Index scale) {
   const Split& split = operand.layout().dims[dim];
   if (scale == 1) return split;
-  const Split plain(split.axes);
+  Split plain(split.axes);
   if (split.boundaries.empty() && split.granule % scale == 0) {
     return plain.in_granules(split.granule / scale);
   }

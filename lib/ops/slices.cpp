@@ -44,7 +44,7 @@ BasicView<Byte> at_index(const BasicView<Byte>& view, int dim, Index index) {
 
 Tensor slice(const Tensor& x, int dim, Range range) {
   dim = dim_index("slice", x, dim);
-  if (range.size() < 0 || !Range{0, x.shape()[dim]}.contains(range)) {
+  if (range.end < range.begin || !Range{0, x.shape()[dim]}.contains(range)) {
     refuse("slice", {x},
            fmt::format("dimension {} has no range {}:{}", dim, range.begin, range.end));
   }
@@ -107,8 +107,10 @@ Tensor concatenate(const std::vector<Tensor>& parts, int dim) {
     }
     ranges.push_back({end, end + part.shape()[dim]});
     end = ranges.back().end;
-    rule.signature += letters + (ranges.size() < parts.size() ? "," : "->" + letters);
+    rule.signature += letters;
+    rule.signature += ranges.size() < parts.size() ? "," : "->";
   }
+  rule.signature += letters;
   rule.result_shape = parts[0].shape();
   (*rule.result_shape)[dim] = end;
 

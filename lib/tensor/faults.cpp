@@ -24,6 +24,7 @@ auto entry_for(const Mesh& mesh) {
 }  // namespace
 
 void defer_fault(const Mesh& mesh, std::optional<std::string> fault) {
+  if (mesh.size() == 1 && fault) throw Error(*fault);
   const auto entry = entry_for(mesh);
   if (entry == unreported.end()) {
     unreported.push_back({mesh.group(), std::move(fault)});

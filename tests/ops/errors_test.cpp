@@ -1,3 +1,4 @@
+#include "shardmesh/io/npy.hpp"
 #include "shardmesh/ops/arithmetic.hpp"
 #include "shardmesh/ops/autograd.hpp"
 #include "shardmesh/ops/einsum.hpp"
@@ -67,10 +68,11 @@ TEST_CASE("one rank's index out of range is raised on all at the next collective
   for (const double stray : {7.0, -2.0, 1e15}) {
     const Tensor ids = sm::generate(
         mesh, {7}, {"x"}, [&](sm::Index at) { return at == 6 ? stray : 0; }, sm::DType::i64);
-    const Tensor rows = sm::embedding(table, ids);
-    REQUIRE_ERROR(sm::item(sm::sum(rows)), "is outside the range 0:7");
+    REQUIRE_ERROR(sm::replicate(sm::embedding(table, ids)), "is outside the range 0:7");
     REQUIRE_ERROR(sm::sum(sm::embedding(table, ids)).backward(), "embedding of f32 [7, 3]");
     REQUIRE_ERROR(sm::item(sm::cross_entropy(table, ids)), "is outside the range 0:3");
+    REQUIRE_ERROR(sm::save_npy(sm::embedding(table, ids), "no such folder/rows.npy"),
+                  "the range 0:7");
     REQUIRE_FALSE(sm::gradient(table));
     REQUIRE(sm::item(sm::sum(ids * 0)) == 0);
   }

@@ -107,6 +107,8 @@ std::vector<Row> tensor_rows() {
      ELEMENT(SUM(j, 4, a[0](i[0], j) * a[1](j, i[1])))},
     {"linear", {cube, {{4, 7}}, {{7}}}, OPERATION(sm::linear(t[0], t[1], t[2])), {3, 5, 7},
      ELEMENT(SUM(m, 4, a[0](i[0], i[1], m) * a[1](m, i[2])) + a[2](i[2]))},
+    {"linear of a vector", {{{4}}, {{7, 4}}, {{7}}}, OPERATION(sm::linear(t[0], t[1], t[2], {.transposed = true})), {7},
+     ELEMENT(SUM(m, 4, a[0](m) * a[1](i[0], m)) + a[2](i[0]))},
     {"linear without inputs", {{{3, 0}}, {{0, 2}}, {{2}}}, OPERATION(sm::linear(t[0], t[1], t[2])), {3, 2},
      ELEMENT(a[2](i[1]))},
     {"linear, tied", {matrix, {{3, 4}}},

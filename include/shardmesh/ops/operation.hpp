@@ -44,7 +44,7 @@ class Backward {
   Target target(int input, bool dense = false);
 
   /// Adds a tensor in any layout to an input's gradient. Nothing may write to it afterwards.
-  void add(int input, Tensor term);
+  void add(int input, const Tensor& term);
   /// The distribution that `fresh` gives.
   Distribution distribution(int input) const;
 
