@@ -1,4 +1,4 @@
-#include "command.hpp"
+#include "support/command.hpp"
 
 int main(int argc, char** argv) {
   return support::run_command("shardmesh-bench",

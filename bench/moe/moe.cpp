@@ -4,10 +4,10 @@
 #include <memory>
 #include <numeric>
 
-#include "command.hpp"
 #include "shardmesh/comm/agree.hpp"
 #include "shardmesh/comm/collectives.hpp"
 #include "shardmesh/comm/program.hpp"
+#include "support/command.hpp"
 #include "support/line_plot.hpp"
 #include "timing.hpp"
 #include "workload.hpp"
@@ -122,7 +122,7 @@ std::function<int()> set_up(CLI::App& app) {
   };
 }
 
-const Command command("moe", "A mixture-of-experts layer, forward and backward", set_up);
+const support::Command command("moe", "A mixture-of-experts layer, forward and backward", set_up);
 
 }  // namespace
 }  // namespace bench::moe

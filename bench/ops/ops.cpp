@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "command.hpp"
 #include "shardmesh/comm/program.hpp"
 #include "shardmesh/core/error.hpp"
 #include "shardmesh/ops/arithmetic.hpp"
@@ -13,6 +12,7 @@
 #include "shardmesh/ops/views.hpp"
 #include "shardmesh/tensor/create.hpp"
 #include "shardmesh/tensor/reshard.hpp"
+#include "support/command.hpp"
 #include "timing.hpp"
 
 namespace {
@@ -213,6 +213,6 @@ std::function<int()> setup(CLI::App& app) {
   };
 }
 
-const bench::Command command("ops", "Time each tensor operation, forward and backward", setup);
+const support::Command command("ops", "Time each tensor operation, forward and backward", setup);
 
 }  // namespace

@@ -4,13 +4,13 @@
 
 #include <map>
 
-#include "command.hpp"
 #include "shardmesh/comm/agree.hpp"
 #include "shardmesh/comm/program.hpp"
 #include "shardmesh/core/error.hpp"
 #include "shardmesh/kernels/copy.hpp"
 #include "shardmesh/kernels/reduce.hpp"
 #include "shardmesh/tensor/create.hpp"
+#include "support/command.hpp"
 #include "timing.hpp"
 
 namespace {
@@ -68,6 +68,6 @@ std::function<int()> setup(CLI::App& app) {
   };
 }
 
-const bench::Command command("reshard", "Time a matrix's move between two layouts", setup);
+const support::Command command("reshard", "Time a matrix's move between two layouts", setup);
 
 }  // namespace

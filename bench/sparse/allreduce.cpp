@@ -5,13 +5,13 @@
 #include <cmath>
 #include <memory>
 
-#include "command.hpp"
 #include "shardmesh/comm/agree.hpp"
 #include "shardmesh/comm/program.hpp"
 #include "shardmesh/core/buffer.hpp"
 #include "shardmesh/core/error.hpp"
 #include "shardmesh/core/threads.hpp"
 #include "shardmesh/sparse/gradient_reducer.hpp"
+#include "support/command.hpp"
 #include "timing.hpp"
 
 namespace {
@@ -148,6 +148,6 @@ std::function<int()> setup(CLI::App& app) {
   };
 }
 
-const bench::Command command("allreduce", "Time the sum of a gradient over all ranks", setup);
+const support::Command command("allreduce", "Time the sum of a gradient over all ranks", setup);
 
 }  // namespace

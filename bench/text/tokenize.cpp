@@ -4,12 +4,12 @@
 #include <chrono>
 #include <memory>
 
-#include "command.hpp"
 #include "report.hpp"
 #include "shardmesh/core/error.hpp"
 #include "shardmesh/core/threads.hpp"
 #include "shardmesh/text/reader.hpp"
 #include "shardmesh/text/tokenizer.hpp"
+#include "support/command.hpp"
 
 namespace {
 
@@ -111,6 +111,6 @@ std::function<int()> setup(CLI::App& app) {
   return [options] { return run(*options); };
 }
 
-const bench::Command command("tokenize", "Time WordPiece on one thread, without mpirun", setup);
+const support::Command command("tokenize", "Time WordPiece on one thread, without mpirun", setup);
 
 }  // namespace

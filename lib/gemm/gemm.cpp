@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 
+#include "core/blocks.hpp"
 #include "core/fail.hpp"
 #include "gemm/executor.hpp"
 #include "shardmesh/core/buffer.hpp"
@@ -23,12 +24,6 @@ GemmProblem problem_of(const Tensor& a, const Tensor& b, const Tensor& c) {
          to_string(b.mesh().shape()), to_string(c.mesh().shape()));
   }
   return {spec_of(a), spec_of(b), spec_of(c)};
-}
-
-bool addresses_overlap(const ConstMatrix& x, const ConstMatrix& y) {
-  if (x.empty() || y.empty()) return false;
-  return std::less_equal()(x.data, y.at(y.rows - 1, y.cols - 1)) &&
-         std::less_equal()(y.data, x.at(x.rows - 1, x.cols - 1));
 }
 
 /// A factor's tile, moved into `spare` if writing C could change it.

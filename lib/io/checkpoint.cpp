@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "core/blocks.hpp"
 #include "core/fail.hpp"
 #include "io/checksum.hpp"
 #include "io/json_text.hpp"
@@ -93,12 +94,6 @@ void write_and_publish(const Group& group, const fs::path& folder, Manifest& man
   });
 }
 
-/// `part`, counted from the corner of `tile`.
-Box part_of(const Box& tile, Box part) {
-  for (int dim = 0; dim < part.shape.size(); ++dim) part.origin[dim] -= tile.origin[dim];
-  return part;
-}
-
 class CheckpointSource final : public detail::TensorSource {
  public:
   CheckpointSource(const fs::path& folder, Manifest manifest) : manifest_(std::move(manifest)) {
@@ -119,8 +114,8 @@ class CheckpointSource final : public detail::TensorSource {
                               .try_emplace(shard, shard_path(path, manifest_, shard),
                                            manifest_.shard_checksums[shard])
                               .first;
-      reader->second.read(name, entry.dtype, stored.shape, part_of(stored, common),
-                          tensor.mutable_tile().block(part_of(wanted, common)));
+      reader->second.read(name, entry.dtype, stored.shape, relative_to(common, stored),
+                          tensor.mutable_tile().block(relative_to(common, wanted)));
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/blocks.hpp"
 #include "core/fail.hpp"
 #include "shardmesh/comm/collectives.hpp"
 #include "shardmesh/tensor/explain.hpp"
@@ -14,23 +15,11 @@ namespace {
 
 constexpr Index segment_bytes = Index{256} << 10;
 
-bool addresses_overlap(const ConstView& a, const ConstView& b) {
-  const auto end = [](const ConstView& view) {
-    Index last = 0;
-    for (int dim = 0; dim < view.shape.size(); ++dim) {
-      last += (view.shape[dim] - 1) * view.strides[dim];
-    }
-    return view.data + (last + 1) * size_of(view.dtype);
-  };
-  return a.size() > 0 && b.size() > 0 && std::less()(a.data, end(b)) && std::less()(b.data, end(a));
-}
-
 /// Whether the old tile already lies where it belongs in the new one.
 bool lies_in_place(const Tensor& to, const Tensor& from) {
-  Box own = from.box();
+  const Box own = from.box();
   if (intersect(own, to.box()) != own || from.dtype() != to.dtype()) return false;
-  for (int dim = 0; dim < own.shape.size(); ++dim) own.origin[dim] -= to.box().origin[dim];
-  const ConstView place = to.tile().block(own);
+  const ConstView place = to.tile().block(relative_to(own, to.box()));
   return place.data == from.tile().data && place.strides == from.tile().strides;
 }
 
@@ -218,8 +207,7 @@ Tensor viewed_or_moved(const Tensor& tensor, const Distribution& to) {
   const Mesh& mesh = tensor.mesh();
   const auto routes = routes_between(tensor.distribution(), to, mesh.rank());
   if (routes->contained) {
-    Box own = to.box(mesh.rank());
-    for (int dim = 0; dim < own.shape.size(); ++dim) own.origin[dim] -= tensor.box().origin[dim];
+    const Box own = relative_to(to.box(mesh.rank()), tensor.box());
     return tensor.view(mesh, to, tensor.tile().block(own));
   }
   Tensor moved(mesh, to, tensor.dtype());

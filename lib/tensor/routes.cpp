@@ -2,15 +2,11 @@
 
 #include <algorithm>
 
+#include "core/blocks.hpp"
 #include "tensor/plan_cache.hpp"
 
 namespace shardmesh {
 namespace {
-
-Box relative_to(Box box, const Box& tile) {
-  for (int dim = 0; dim < box.shape.size(); ++dim) box.origin[dim] -= tile.origin[dim];
-  return box;
-}
 
 /// With no `renumbered`, both distributions are on one mesh.
 Routes plan_routes(const Distribution& from, const Distribution& to, int rank,
