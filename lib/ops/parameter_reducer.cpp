@@ -15,6 +15,9 @@ struct ParameterReducer::State {
   /// The parameters that are summed along one set of axes, the last used first.
   struct Set {
     AxisSet axes;
+    /// All axes along which they have copies. If a bucket's contents differed between two copies of
+    /// a parameter, a lossy method would give those copies different gradients.
+    AxisSet copies;
     std::vector<std::shared_ptr<Slot>> parameters;
     std::optional<BucketedReducer> buckets;
     std::vector<bool> added;
@@ -71,11 +74,12 @@ ParameterReducer::ParameterReducer(const std::vector<Tensor>& parameters,
   for (const Tensor& tensor : parameters) {
     std::shared_ptr<Slot> slot = autograd::parameter_slot(name, tensor);
     if (slot->mesh != mesh) refuse(name, {parameters[0], tensor}, "they are on different meshes");
-    const AxisSet summed = data_axes & replica_set(slot->distribution);
+    const AxisSet copies = long_axes(mesh.shape()) & replica_set(slot->distribution);
+    const AxisSet summed = data_axes & copies;
     // A tied weight may be listed for each of its uses.
     if (summed == 0 || !state_->places.try_emplace(slot.get()).second) continue;
-    auto set = std::find_if(sets.begin(), sets.end(), [&](auto& s) { return s.axes == summed; });
-    if (set == sets.end()) set = sets.insert(set, State::Set{summed});
+    auto set = std::find_if(sets.begin(), sets.end(), [&](auto& s) { return s.copies == copies; });
+    if (set == sets.end()) set = sets.insert(set, State::Set{summed, copies});
     set->parameters.push_back(std::move(slot));
   }
   for (std::size_t at = 0; at < sets.size(); ++at) {

@@ -29,8 +29,9 @@ class ParameterReducer {
   /// This rank's totals in the last pass.
   ReductionStats stats() const;
 
-  /// This rank's state for a checkpoint: one entry for each set of axes that parameters are summed
-  /// along, in the order of the first such parameter. Not collective.
+  /// This rank's state for a checkpoint: one entry for each set of axes along which summed
+  /// parameters have copies, in the order of the first such parameter. A residual runs through
+  /// their tiles from the last parameter to the first. Not collective.
   std::vector<ReducerState> state() const;
   /// Throws unless `saved` fits. Not collective.
   void restore(const std::vector<ReducerState>& saved);
