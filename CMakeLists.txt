@@ -7,6 +7,7 @@ option(SHARDMESH_BUILD_PROGRAMS "Build the benchmarks and examples" ${PROJECT_IS
 option(SHARDMESH_WITH_ONEDNN "Use oneDNN where it is installed" ON)
 option(SHARDMESH_WITH_TEXT "Build the WordPiece tokenizer (needs utf8proc)" ON)
 option(SHARDMESH_WITH_CHECKPOINTS "Build checkpoints (needs xxHash)" ON)
+option(SHARDMESH_WITH_NN "Build layers, transformers and optimisers (needs checkpoints)" ON)
 option(SHARDMESH_WERROR "Treat warnings in the library and programs as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -38,9 +39,12 @@ if(SHARDMESH_WITH_ONEDNN)
 endif()
 
 # Each part may use only the parts before it; see docs/architecture.md.
-set(SHARDMESH_PARTS core text kernels comm sparse tensor io gemm moe ops)
+set(SHARDMESH_PARTS core text kernels comm sparse tensor io gemm moe ops nn)
 if(NOT SHARDMESH_WITH_TEXT)
   list(REMOVE_ITEM SHARDMESH_PARTS text)
+endif()
+if(NOT SHARDMESH_WITH_NN OR NOT SHARDMESH_WITH_CHECKPOINTS)
+  list(REMOVE_ITEM SHARDMESH_PARTS nn)
 endif()
 
 add_subdirectory(lib)
