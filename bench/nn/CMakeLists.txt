@@ -1,0 +1,1 @@
+target_sources(shardmesh-bench PRIVATE step.cpp)
