@@ -12,10 +12,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/activation.cpp"
 #include <hwy/foreach_target.h>
-// After foreach_target.h, which includes this file again for each instruction set.
-#include <hwy/contrib/math/math-inl.h>
 
-#include "kernels/simd-inl.hpp"
+#include "kernels/row-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardmesh::kernels::HWY_NAMESPACE {
@@ -40,60 +38,39 @@ HWY_INLINE Point<hn::Vec<D>> evaluate(Activation f, D d, hn::Vec<D> x) {
   // The sigmoid is flat long before this bound, which keeps the cube finite.
   const auto near = hn::Min(hn::Abs(x), hn::Set(d, 1000));
   const auto curve = hn::Mul(b, hn::Mul(near, near));
-  const auto small = hn::Exp(d, hn::Neg(hn::Mul(near, hn::Add(a, curve))));
+  const auto small = quick_exp(hn::Neg(hn::Mul(near, hn::Add(a, curve))));
   const auto upper = hn::Div(one, hn::Add(one, small)), lower = hn::Mul(small, upper);
   const auto sigmoid = hn::IfThenElse(hn::Lt(x, zero), lower, upper);
   const auto steepness = hn::Mul(hn::Mul(upper, lower), hn::MulAdd(hn::Set(d, 3), curve, a));
   return {hn::Mul(x, sigmoid), hn::MulAdd(x, steepness, sigmoid)};
 }
 
-// A row of `Lane` or, beside f32, of bf16. Testing which costs less than code for each mixture.
-template <class Lane>
-struct Row {
-  std::byte* data;
-  bool narrow;
-
-  template <class D>
-  HWY_INLINE auto get(D d, Index i) const {
-    if constexpr (std::is_same_v<Lane, float>) {
-      if (narrow) return load(d, reinterpret_cast<const BFloat16*>(data) + i);
-    }
-    return load(d, reinterpret_cast<const Lane*>(data) + i);
-  }
-  template <class D>
-  HWY_INLINE void set(D d, Index i, hn::Vec<D> values) const {
-    if constexpr (std::is_same_v<Lane, float>) {
-      if (narrow) return store(values, d, reinterpret_cast<BFloat16*>(data) + i);
-    }
-    store(values, d, reinterpret_cast<Lane*>(data) + i);
-  }
-};
-
 // The inputs come first among the operands, in the order of the public functions' parameters.
 template <class Lane>
-void activate_rows_as(const Activation f, bool gated, bool backward,
-                      std::span<const Matrix> operands) {
+HWY_FLATTEN void activate_rows_as(const Activation f, bool gated, bool backward,
+                                  std::span<const Matrix> operands) {
+  const hn::ScalableTag<Lane> d;
   const Index cols = operands[0].cols;
   for (Index row = 0; row < operands[0].rows; ++row) {
-    std::array<Row<Lane>, 5> r{};
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      prefetch_row(operands[i], row + prefetch_distance);
-      r[i] = {operands[i].at(row, 0), operands[i].dtype == DType::bf16};
-    }
+    for (const Matrix& operand : operands) prefetch_row(operand, row + prefetch_distance);
+    const auto row_of = [&](std::size_t i) {
+      return DenseRow<Lane>(operands[std::min(i, operands.size() - 1)], row);
+    };
+    const DenseRow<Lane> r[] = {row_of(0), row_of(1), row_of(2), row_of(3), row_of(4)};
     if (!backward) {
-      for_each_vector<Lane>(cols, [=](auto d, Index i) HWY_ATTR {
-        const auto y = evaluate(f, d, r[0].get(d, i)).value;
-        gated ? r[2].set(d, i, hn::Mul(y, r[1].get(d, i))) : r[1].set(d, i, y);
+      for_each_place<Lane>(cols, [=](auto at) HWY_ATTR {
+        const auto y = evaluate(f, d, r[0].get(at)).value;
+        gated ? r[2].set(at, hn::Mul(y, r[1].get(at))) : r[1].set(at, y);
       });
       continue;
     }
-    for_each_vector<Lane>(cols, [=](auto d, Index i) HWY_ATTR {
-      const auto point = evaluate(f, d, r[0].get(d, i));
-      const auto scaled = hn::Mul(point.slope, r[1].get(d, i));
-      if (!gated) return r[2].set(d, i, scaled);
-      const auto y_gradient = r[2].get(d, i);
-      r[3].set(d, i, hn::Mul(scaled, y_gradient));
-      r[4].set(d, i, hn::Mul(point.value, y_gradient));
+    for_each_place<Lane>(cols, [=](auto at) HWY_ATTR {
+      const auto point = evaluate(f, d, r[0].get(at));
+      const auto scaled = hn::Mul(point.slope, r[1].get(at));
+      if (!gated) return r[2].set(at, scaled);
+      const auto y_gradient = r[2].get(at);
+      r[3].set(at, hn::Mul(scaled, y_gradient));
+      r[4].set(at, hn::Mul(point.value, y_gradient));
     });
   }
 }
