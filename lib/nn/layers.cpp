@@ -1,8 +1,8 @@
 #include "shardmesh/nn/layers.hpp"
 
 #include "core/fail.hpp"
+#include "nn/feature_product.hpp"
 #include "shardmesh/ops/arithmetic.hpp"
-#include "shardmesh/ops/einsum.hpp"
 #include "shardmesh/ops/views.hpp"
 #include "shardmesh/tensor/create.hpp"
 #include "shardmesh/tensor/reshard.hpp"
@@ -48,7 +48,7 @@ Linear::Linear(Parameters& parameters, const std::string& name, const Sizes& siz
       result_(parameters.parallelism().activations(output_granule(sizes))) {}
 
 Tensor Linear::operator()(const Tensor& x) const {
-  return linear(x, weight_, bias_, {.layout = result_});
+  return feature_product(x, weight_, bias_, /*transposed=*/false, result_);
 }
 
 LayerNorm::LayerNorm(Parameters& parameters, const std::string& name, Index width)
@@ -71,7 +71,7 @@ Tensor TokenEmbedding::operator()(const Tensor& tokens) const {
 }
 
 Tensor TokenEmbedding::logits(const Tensor& x) const {
-  return linear(x, table_, {}, {.transposed = true, .layout = activations_});
+  return feature_product(x, table_, {}, /*transposed=*/true, activations_);
 }
 
 PositionEmbedding::PositionEmbedding(Parameters& parameters, const std::string& name,

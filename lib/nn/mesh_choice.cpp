@@ -84,7 +84,8 @@ double estimate_step(const Workload& work, const MeshShape& mesh, std::span<cons
 
   const double products = 4 * layers + 1, activations = tokens * width * element;
   const double reduced = 2 * element * work.gradient_share / (x * y);
-  return arithmetic + memory + traffic.seconds("y", 4 * products, 2.5 * products * activations) +
+  return arithmetic + memory +
+         traffic.seconds("y", 4 * products, (x > 1 ? 4 : 2) * products * activations) +
          traffic.seconds("x", 3 * products, (2 * element + 4) * dense / y) +
          traffic.seconds("expert", 4 * expert_layers + 2 * products,
                          8 * expert_layers * activations / y + reduced * dense) +

@@ -48,6 +48,15 @@ TEST_CASE("a batch in parts gives the step of the whole batch") {
   check_on_all_meshes(parts, whole, 2, 1e-8);
 }
 
+TEST_CASE("long sequences, whose rows travel between nodes in runs, give the same step") {
+  if (world().size() < 3) return;
+  Setup setup = exact_setup();
+  setup.model = {.vocabulary = 23, .positions = 131, .layers = 1, .width = 10, .heads = 5};
+  setup.batch = 3;
+  CHECK(max_difference(Run(mesh_named("y=" + std::to_string(world().size())), setup).train(2),
+                       Run(lone_mesh(), setup).train(2)) < 1e-8);
+}
+
 TEST_CASE("bf16 follows f32") {
   Setup wide;
   wide.model.experts = 0;
