@@ -23,8 +23,8 @@ class Setting:
     name: str
     launcher: tuple[str, ...]
 
-    def run(self, *command: object) -> Result:
-        """Runs a command with one thread a rank; returns the JSON object on its last line."""
+    def output(self, *command: object) -> str:
+        """Runs a command with one thread a rank, and returns what it prints."""
         environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         # These pin OpenBLAS to an older CPU's kernels, which would flatter us against its users.
         for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
@@ -37,7 +37,11 @@ class Setting:
         )
         if done.returncode != 0:
             sys.exit(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
-        result: Result = json.loads(done.stdout.splitlines()[-1])
+        return done.stdout
+
+    def run(self, *command: object) -> Result:
+        """The same, but returns the JSON object on the last line."""
+        result: Result = json.loads(self.output(*command).splitlines()[-1])
         return result
 
     def ours(self, *arguments: object) -> Result:
