@@ -3,21 +3,13 @@
 #include <limits>
 
 #include "core/fail.hpp"
+#include "core/json_depth.hpp"
 
 namespace shardmesh {
 
 Json parse_json(std::string_view text) {
-  // Counted before parsing: the parser's own callback takes quadratic time on large objects.
   constexpr int deepest = 16;
-  int depth = 0;
-  bool quoted = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '\\') ++at;
-    if (c == '"') quoted = !quoted;
-    if (!quoted) depth += int{c == '[' || c == '{'} - int{c == ']' || c == '}'};
-    if (depth > deepest) fail("its JSON nests more than {} deep", deepest);
-  }
+  if (json_nests_past(text, deepest)) fail("its JSON nests more than {} deep", deepest);
   return Json::parse(text);
 }
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/fail.hpp"
+#include "core/json_depth.hpp"
 
 namespace shardmesh::text {
 namespace {
@@ -86,12 +87,10 @@ Tokenizer build(const Json& root) {
 }  // namespace
 
 Tokenizer parse_tokenizer_json(std::string_view contents) {
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > depth_limit) fail("the JSON is nested more than {} deep", depth_limit);
-    return true;
-  };
+  if (json_nests_past(contents, depth_limit))
+    fail("the JSON is nested more than {} deep", depth_limit);
   try {
-    return build(Json::parse(contents, limit_depth));
+    return build(Json::parse(contents));
   } catch (const Json::exception& error) {
     fail("not a tokenizer.json: {}", error.what());
   }

@@ -77,4 +77,8 @@ TEST_CASE("a tokenizer.json that would give other ids is refused") {
   REQUIRE_ERROR(load_changed("word\": 3", "word\": 1001"), "must be 1 to 1000");
   REQUIRE_ERROR(load("t.json", json.substr(0, 100)), "t.json: not a tokenizer.json");
   REQUIRE_ERROR(load("t.json", std::string(100000, '[')), "nested more than 64 deep");
+  // Quadratic parsing of this would outlast the test's time limit.
+  std::string objects = "[{}";
+  for (int count = 0; count < 2'000'000; ++count) objects += ",{}";
+  REQUIRE_ERROR(load("t.json", objects + "]"), "normalizer.type is null");
 }
