@@ -128,23 +128,15 @@ class CheckpointSource final : public detail::TensorSource {
 
 void save_checkpoint(const Group& group, const fs::path& folder, const NamedTensors& tensors,
                      const Metadata& metadata) {
+  require_storable(group, folder, tensors);
   Manifest manifest{.metadata = metadata};
   std::map<std::string, ConstView> tiles;
-  std::uint64_t identity = 0;
-  agree(group, [&] {
-    for (const auto& [name, tensor] : tensors) {
-      require_storable(name, tensor, group);
-      const Manifest::Entry entry = entry_for(tensor, group, std::ssize(manifest.tensors));
-      if (entry.is_stored_by(tensor.mesh().rank()) && tensor.tile().size() > 0)
-        tiles[name] = tensor.tile();
-      manifest.tensors.emplace(name, entry);
-      identity = XXH3_64bits_withSeed(
-          name.data(), name.size(),
-          identity + tensor.distribution().hash() + static_cast<int>(tensor.dtype()));
-    }
-  });
-  require_same(group, "save_checkpoint: the hash of the tensors' names, types and layouts",
-               static_cast<Index>(identity));
+  for (const auto& [name, tensor] : tensors) {
+    const Manifest::Entry entry = entry_for(tensor, group, std::ssize(manifest.tensors));
+    if (entry.is_stored_by(tensor.mesh().rank()) && tensor.tile().size() > 0)
+      tiles[name] = tensor.tile();
+    manifest.tensors.emplace(name, entry);
+  }
   agree(group, [&] {
     if (group.rank() != 0) return;
     fs::create_directories(folder);

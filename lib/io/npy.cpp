@@ -25,14 +25,17 @@ Tensor load_npy(const Mesh& mesh, const std::filesystem::path& path, Layout layo
   std::optional<Tensor> tensor;
   agree(mesh.group(), [&] {
     tensor = empty(mesh, header.shape, std::move(layout), dtype.value_or(header.dtype));
-    read_own_tile(path, header, *tensor);
+    const File file(path, File::Access::read);
+    require_shared(file, path,
+                   header.data_offset + element_count(header.shape) * size_of(header.dtype));
+    read_own_tile(file, header, *tensor);
   });
   return *tensor;
 }
 
 void save_npy(const Tensor& tensor, const std::filesystem::path& path, ElementOrder order) {
   const Group& group = tensor.mesh().group();
-  require_storable(path.string(), tensor, group);
+  require_storable(group, path, {{path.string(), tensor}});
   const DType dtype = accumulator_of(tensor.dtype());
   const std::string start = encode_npy_header(dtype, tensor.shape(), order);
   write_whole_file(group, path, start,

@@ -12,9 +12,10 @@ namespace {
 
 class SafetensorsSource final : public detail::TensorSource {
  public:
-  SafetensorsSource(const std::filesystem::path& file, SafetensorsHeader header)
-      : arrays_(std::move(header.arrays)) {
-    path = file;
+  SafetensorsSource(const std::filesystem::path& location, std::unique_ptr<File> file,
+                    SafetensorsHeader header)
+      : file_(std::move(file)), arrays_(std::move(header.arrays)) {
+    path = location;
     foreign = std::move(header.foreign);
     metadata = std::move(header.metadata);
     for (const auto& [name, array] : arrays_)
@@ -22,10 +23,12 @@ class SafetensorsSource final : public detail::TensorSource {
   }
 
   void read_tile_of(const std::string& name, const Tensor& tensor) const override {
-    read_own_tile(path, arrays_.at(name), tensor);
+    read_own_tile(*file_, arrays_.at(name), tensor);
   }
 
  private:
+  // Kept open, since the offsets would not hold for a file that has replaced it.
+  std::unique_ptr<File> file_;
   std::map<std::string, StoredArray> arrays_;
 };
 
@@ -33,17 +36,18 @@ class SafetensorsSource final : public detail::TensorSource {
 
 void save_safetensors(const Group& group, const std::filesystem::path& path,
                       const NamedTensors& tensors, const Metadata& metadata) {
+  require_storable(group, path, tensors);
   std::map<std::string, StoredArray> arrays;
+  for (const auto& [name, tensor] : tensors) arrays[name] = {tensor.dtype(), tensor.shape()};
   std::string start;
   agree(group, [&] {
-    for (const auto& [name, tensor] : tensors) {
-      require_storable(name, tensor, group);
-      arrays[name] = {tensor.dtype(), tensor.shape()};
-    }
     start = explaining("cannot write " + path.string(),
                        [&] { return encode_safetensors_start(arrays, metadata); });
   });
-  require_same(group, "save_safetensors: the length of the header", std::ssize(start));
+  // Rank 0 writes the header, with its own metadata.
+  Index data_start = std::ssize(start);
+  broadcast(group, std::span(&data_start, 1), 0);
+  for (auto& [name, array] : arrays) array.data_offset += data_start - std::ssize(start);
   std::vector<std::pair<StoredArray, Tensor>> contents;
   for (const auto& [name, tensor] : tensors) contents.emplace_back(arrays[name], tensor);
   write_whole_file(group, path, start, contents);
@@ -53,16 +57,19 @@ StoredTensors open_safetensors(const Group& group, const std::filesystem::path& 
   const std::string context = "cannot read " + path.string();
   std::string start;
   Index file_bytes = 0;
+  std::unique_ptr<File> file;
   agree(group, [&] {
+    file = std::make_unique<File>(path, File::Access::read);
     if (group.rank() != 0) return;
-    const File file(path, File::Access::read);
-    file_bytes = file.size();
-    start = explaining(context, [&] { return read_safetensors_start(file); });
+    file_bytes = file->size();
+    start = explaining(context, [&] { return read_safetensors_start(*file); });
   });
   start = broadcast_text(group, std::move(start), 0);
   broadcast(group, std::span(&file_bytes, 1), 0);
+  agree(group, [&] { require_shared(*file, path, file_bytes); });
   return StoredTensors(std::make_shared<SafetensorsSource>(
-      path, explaining(context, [&] { return parse_safetensors_start(start, file_bytes); })));
+      path, std::move(file),
+      explaining(context, [&] { return parse_safetensors_start(start, file_bytes); })));
 }
 
 }  // namespace shardmesh

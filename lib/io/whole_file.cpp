@@ -1,25 +1,62 @@
 #include "io/whole_file.hpp"
 
+#include <algorithm>
+
 #include "core/fail.hpp"
 #include "shardmesh/comm/agree.hpp"
-#include "shardmesh/core/file.hpp"
+#include "shardmesh/comm/collectives.hpp"
+#include "shardmesh/core/random.hpp"
 #include "tensor/faults.hpp"
 
 namespace shardmesh {
+namespace {
 
-void require_storable(std::string_view name, const Tensor& tensor, const Group& group) {
-  if (!tensor.layout().pending.empty())
-    fail("cannot save {}: {} has a pending sum", name, to_string(tensor));
-  const Group& ranks = tensor.mesh().group();
-  if (!ranks.same_communicator(group) || ranks.size() != group.size()) {
-    fail("cannot save {}: its mesh is not over the ranks that are saving", name);
+std::vector<int> sorted_members(const Group& group) {
+  std::vector<int> members(group.size());
+  for (int rank = 0; rank < group.size(); ++rank) members[rank] = group.comm_rank(rank);
+  std::sort(members.begin(), members.end());
+  return members;
+}
+
+bool same_members(const Group& a, const Group& b) {
+  return a == b || (a.same_communicator(b) && sorted_members(a) == sorted_members(b));
+}
+
+}  // namespace
+
+void require_storable(const Group& group, const std::filesystem::path& path,
+                      const NamedTensors& tensors) {
+  std::uint64_t identity = 0;
+  const auto mix = [&](std::uint64_t value) { identity = mix_bits(identity + value + 1); };
+  const auto mix_text = [&](std::string_view text) {
+    for (const unsigned char byte : text) mix(byte);
+  };
+  mix_text(path.native());
+  agree(group, [&] {
+    for (const auto& [name, tensor] : tensors) {
+      if (!tensor.layout().pending.empty())
+        fail("cannot save {}: {} has a pending sum", name, to_string(tensor));
+      if (!same_members(tensor.mesh().group(), group))
+        fail("cannot save {}: its mesh is not over the ranks that are saving", name);
+      mix_text(name);
+      mix(tensor.distribution().hash());
+      mix(static_cast<int>(tensor.dtype()));
+    }
+  });
+  Index least[] = {static_cast<Index>(identity), ~static_cast<Index>(identity)};
+  all_reduce(group, std::span(least), Combine::min);
+  if (least[0] != ~least[1]) {
+    fail(
+        "cannot save {}: the ranks differ in the path, or in the tensors' names, types, shapes or "
+        "layouts",
+        broadcast_text(group, path.string(), 0));
   }
+  for (const auto& [name, tensor] : tensors) raise_deferred_faults(tensor.mesh());
 }
 
 void write_whole_file(const Group& group, const std::filesystem::path& path,
                       std::string_view header,
                       const std::vector<std::pair<StoredArray, Tensor>>& arrays) {
-  for (const auto& [array, tensor] : arrays) raise_deferred_faults(tensor.mesh());
   std::optional<FileReplacement> replacement;
   agree(group, [&] {
     if (group.rank() == 0) replacement.emplace(path);
@@ -45,9 +82,13 @@ void write_whole_file(const Group& group, const std::filesystem::path& path,
   });
 }
 
-void read_own_tile(const std::filesystem::path& path, const StoredArray& array,
-                   const Tensor& tensor) {
-  const File file(path, File::Access::read);
+void require_shared(const File& file, const std::filesystem::path& path, Index bytes) {
+  if (file.size() == bytes) return;
+  fail("cannot read {}: it has {} bytes here and {} on rank 0; all ranks must see the same file",
+       path.string(), file.size(), bytes);
+}
+
+void read_own_tile(const File& file, const StoredArray& array, const Tensor& tensor) {
   read_tile([&](Index offset, std::span<std::byte> bytes) { file.read_at(offset, bytes); }, array,
             tensor.box(), tensor.mutable_tile());
 }

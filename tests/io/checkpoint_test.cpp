@@ -9,6 +9,7 @@
 #include "support/shared_folder.hpp"
 #include "support/tensors.hpp"
 #include "support/worlds.hpp"
+#include "tensor/faults.hpp"
 
 namespace fs = std::filesystem;
 using sm::DType;
@@ -146,4 +147,16 @@ TEST_CASE("a damaged manifest gives an error, or the same contents") {
     }
     REQUIRE(again == manifest);
   }
+}
+
+TEST_CASE("a fault in one rank's data keeps the last checkpoint") {
+  if (testing::world().size() == 1) return;
+  const testing::SharedFolder folder;
+  const sm::Mesh mesh = testing::meshes_2d().back();
+  save_filled(mesh, folder.path(), 1);
+  sm::defer_fault(mesh, mesh.rank() == 1 ? std::optional<std::string>("index 9") : std::nullopt);
+  REQUIRE_ERROR(save_filled(mesh, folder.path(), 2), "index 9");
+  const sm::Tensor w = sm::empty(mesh, {60, 60}, {"x", "y"});
+  sm::open_checkpoint(mesh.group(), folder.path()).read("w", w);
+  REQUIRE(testing::tile_error(w, std::vector<double>(3600, 1)) == 0);
 }

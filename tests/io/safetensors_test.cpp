@@ -1,6 +1,7 @@
 #include "shardmesh/io/safetensors.hpp"
 
 #include "io/damage.hpp"
+#include "shardmesh/io/npy.hpp"
 #include "shardmesh/tensor/create.hpp"
 #include "support/catch.hpp"
 #include "support/shared_folder.hpp"
@@ -60,6 +61,50 @@ TEST_CASE("saved safetensors keep names and metadata as text") {
   file.read("b", scalar);
   REQUIRE(testing::tile_error(vector, std::vector<double>{0, 1, 2}) == 0);
   REQUIRE(testing::tile_error(scalar, std::vector<double>{7}) == 0);
+}
+
+TEST_CASE("an open file keeps its tensors when it is replaced") {
+  const testing::SharedFolder folder;
+  const sm::Mesh mesh = testing::meshes_2d().back();
+  const sm::Tensor ones = sm::full(mesh, {2}, {"x"}, 1), twos = sm::full(mesh, {2}, {"x"}, 2);
+  sm::save_safetensors(mesh.group(), folder.path() / "s", {{"b", ones}});
+  const sm::StoredTensors file = sm::open_safetensors(mesh.group(), folder.path() / "s");
+  sm::save_safetensors(mesh.group(), folder.path() / "s", {{"a", twos}, {"b", twos}});
+  file.read("b", twos);
+  REQUIRE(testing::tile_error(twos, std::vector<double>{1, 1}) == 0);
+}
+
+TEST_CASE("ranks may differ in their metadata, but not in the file or the tensors") {
+  if (testing::world().size() == 1) return;
+  const testing::SharedFolder folder;
+  const sm::Mesh mesh = testing::meshes_2d().back();
+  const sm::Group& group = mesh.group();
+  const auto path = folder.path() / "s";
+  const bool first = group.rank() == 0;
+  const sm::Tensor w = sm::generate(mesh, {2, 3}, {"x", "y"}, [](Index at) { return double(at); });
+  const sm::Tensor turned = sm::zeros(mesh, {3, 2}, {"x", "y"});
+  sm::save_safetensors(group, path, {{"w", w}}, {{"host", std::string(first ? 1 : 99, 'h')}});
+
+  REQUIRE_ERROR(sm::save_safetensors(group, path, {{first ? "v" : "w", w}}), "the ranks differ");
+  REQUIRE_ERROR(sm::save_npy(first ? w : turned, path), "the ranks differ");
+  REQUIRE_ERROR(sm::save_npy(w, first ? path : folder.path() / "t"), "the ranks differ");
+  if (mesh.size("x") == mesh.size("y")) {
+    const sm::Tensor in_row = sm::zeros(mesh.submesh({"y"}), {4}, {"y"});
+    const auto own = folder.path() / std::to_string(mesh.coordinate("y"));
+    REQUIRE_ERROR(sm::save_safetensors(mesh.group("x"), own, {{"w", in_row}}),
+                  "not over the ranks");
+  }
+  const sm::StoredTensors file = sm::open_safetensors(group, path);
+  const sm::Tensor read = sm::empty(mesh, {2, 3}, {});
+  file.read("w", read);
+  REQUIRE(testing::tile_error(read, std::vector<double>{0, 1, 2, 3, 4, 5}) == 0);
+  REQUIRE(file.metadata().at("host") == "h");
+
+  sm::save_npy(w, folder.path() / "n");
+  const auto other = folder.write("other", std::string(1000, 'x'));
+  REQUIRE_ERROR(sm::open_safetensors(group, first ? path : other), "must see the same file");
+  REQUIRE_ERROR(sm::load_npy(mesh, first ? folder.path() / "n" : other, {}),
+                "must see the same file");
 }
 
 TEST_CASE("offsets are checked against shapes and the file") {
