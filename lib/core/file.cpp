@@ -66,6 +66,7 @@ void File::sync() const {
 }
 
 FileReplacement::FileReplacement(const fs::path& target) {
+  if (target.empty()) fail("cannot write a file with an empty name");
   std::error_code error;
   target_ = fs::weakly_canonical(fs::absolute(target, error), error);
   if (error) fail("cannot write {}: {}", target.string(), error.message());

@@ -116,6 +116,7 @@ TEST_CASE("a file is replaced whole or not at all") {
   std::filesystem::create_symlink(path, folder.path() / "link");
   sm::replace_file(folder.path() / "link", std::as_bytes(std::span("new", 3)));
   REQUIRE(testing::contents_of(path) == "new");
+  REQUIRE_ERROR(sm::FileReplacement(""), "an empty name");
   REQUIRE_ERROR(sm::replace_file(folder.path(), {}), "not a regular file");
   REQUIRE_ERROR(sm::replace_file(folder.path() / "missing/file", {}), "No such file");
 }
