@@ -204,6 +204,7 @@ TEST_CASE("batches and lines have the ids of their texts, on any number of threa
       REQUIRE(Ids(batch[index].begin(), batch[index].end()) == tokenizer.encode(texts[index]));
     }
   }
+  REQUIRE(tokenizer.encode_batch(texts).ids == tokenizer.encode_batch(views).ids);
   REQUIRE(tokenizer.encode_batch({}).size() == 0);
 
   Ids ids;

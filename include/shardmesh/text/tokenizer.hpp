@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -50,6 +51,10 @@ class Tokenizer {
   std::vector<TokenId> encode(std::string_view text) const;
   /// Encodes each text, on `thread_count()` threads.
   TokenBatch encode_batch(std::span<const std::string_view> texts) const;
+  template <std::same_as<std::string> Text>
+  TokenBatch encode_batch(const std::vector<Text>& texts) const {
+    return encode_batch(std::vector<std::string_view>(texts.begin(), texts.end()));
+  }
   /// Appends the ids of `text` to `ids`, whose memory a loop can thus reuse.
   void append(std::string_view text, std::vector<TokenId>& ids) const;
   /// Like `append`, with a `line_end` for each line feed.
