@@ -63,6 +63,9 @@ sm::WordCounts count_words(std::span<const std::string> files, sm::WordRules rul
 
 sm::WordCounts count_words(const sm::Group& world, std::span<const std::string> files,
                            sm::WordRules rules) {
+  // Each rank cuts its own copy, so copies that differ would lose or repeat text.
+  for (const std::string& file : files)
+    sm::require_same(world, "the size of " + file, total_bytes({&file, 1}));
   sm::WordCounts counts;
   sm::agree(world, [&] { counts = count_words(files, rules, world.rank(), world.size()); });
   sum_to_first_rank(world, counts);

@@ -98,7 +98,7 @@ TextReader::TextReader(const std::filesystem::path& path, ReaderOptions options)
   }
   std::error_code no_size;
   const auto size = static_cast<Index>(std::filesystem::file_size(path, no_size));
-  if (no_size && part > 0) {
+  if (no_size && part > 0 && std::filesystem::exists(path)) {
     end_ = 0;
     return;
   }

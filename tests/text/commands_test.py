@@ -125,6 +125,16 @@ class Commands(unittest.TestCase):
         self.output("vocab", "--size", 50, "--cased", "--out", self.out, text, ranks=3)
         self.assertEqual(self.out.read_text().split()[5:], ["A", "b", "##b", "Ab"])
 
+    def test_ranks_that_see_different_files(self):
+        self.write("in.txt", "to be or not")
+        other = self.folder / "other"
+        other.mkdir()
+        train = ("vocab", "--size", 50, "--out", self.out, "in.txt")
+        both = (*train, ":", "-n", 1, "-wdir", other, LM, *train)
+        self.assert_fails("size of in.txt differs", *both, ranks=1, cwd=self.folder)
+        (other / "in.txt").write_text("to be")
+        self.assert_fails("size of in.txt differs", *both, ranks=1, cwd=self.folder)
+
     def test_bad_input_is_named_and_nothing_is_lost(self):
         good = self.write("good.txt", "to be\n")
         bad = self.write("bad.txt", b"to be\n" * 100000 + b"caf\xe9\n")
@@ -135,6 +145,8 @@ class Commands(unittest.TestCase):
             self.assert_fails("below the alphabet", *train, 8, good, ranks=ranks)
         self.assert_fails("none.txt: No such file", *train, 50, good, self.folder / "none.txt")
         self.assert_fails("would overwrite", *train, 50, self.out)
+        as_json = ("vocab", "--size", 50, "--out", self.folder / "tokenizer.json", good)
+        self.assert_fails("writes a vocab.txt", *as_json)
         tokenize = ("tokenize", "--out", self.out, "--vocab")
         self.assert_fails("bad.txt, line 100001: invalid UTF-8", *tokenize, self.vocab, bad)
         self.assert_fails("good.txt: the vocabulary has no [UNK]", *tokenize, good, good)

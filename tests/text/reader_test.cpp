@@ -93,6 +93,7 @@ TEST_CASE("invalid UTF-8 is reported with its file and line") {
 TEST_CASE("a file that cannot be read is named") {
   const testing::ScratchFolder folder;
   REQUIRE_ERROR(sm::TextReader(folder.path() / "none"), "none: No such file");
+  REQUIRE_ERROR(sm::TextReader(folder.path() / "none", {.part = 1, .parts = 2}), "No such file");
   REQUIRE_ERROR(sm::TextReader(folder.path()).process(1, [](sm::Index, std::string_view) {}),
                 "Is a directory");
 }

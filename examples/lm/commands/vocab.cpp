@@ -1,9 +1,12 @@
+#include <strings.h>
+
 #include <memory>
 
 #include "inputs.hpp"
 #include "progress.hpp"
 #include "shardmesh/comm/agree.hpp"
 #include "shardmesh/comm/program.hpp"
+#include "shardmesh/core/error.hpp"
 #include "shardmesh/text/training.hpp"
 #include "support/command.hpp"
 #include "word_counting.hpp"
@@ -32,15 +35,24 @@ void train_and_save(const Options& options, const sm::WordCounts& counts) {
   }
 }
 
+void check_options(const Options& options) {
+  if (strcasecmp(std::filesystem::path(options.out).extension().c_str(), ".json") == 0) {
+    throw sm::Error(fmt::format(
+        "--out {}: this writes a vocab.txt, and that name would be read as a tokenizer.json",
+        options.out));
+  }
+  check_output(options.out, options.files);
+}
+
 int run(const Options& options) {
   if (!sm::launched_as_rank()) {
-    check_output(options.out, options.files);
+    check_options(options);
     train_and_save(options, count_words(options.files, word_rules(options.cased)));
     return 0;
   }
   return sm::run_program(program_name, [&](const sm::Group& world) {
     sm::agree(world, [&] {
-      if (world.rank() == 0) check_output(options.out, options.files);
+      if (world.rank() == 0) check_options(options);
     });
     const sm::WordCounts counts = count_words(world, options.files, word_rules(options.cased));
     sm::agree(world, [&] {
