@@ -1,6 +1,7 @@
 target_sources(shardmesh PRIVATE
   agree.cpp
   all_reduce.cpp
+  call_checks.cpp
   collectives.cpp
   context.cpp
   engine.cpp

@@ -3,6 +3,7 @@
 #include <bit>
 #include <deque>
 
+#include "comm/call_checks.hpp"
 #include "comm/parts.hpp"
 #include "comm/reduction_tree.hpp"
 #include "shardmesh/comm/collectives.hpp"
@@ -202,10 +203,12 @@ Request reduce(ReductionChannels& channels, View values, Reduction reduction) {
 }  // namespace detail
 
 Request start_all_reduce(Group group, View values, Combine how) {
+  detail::check_arguments(group, "all_reduce",
+                          [&] { values = detail::flat("all_reduce", values); });
   const auto type = static_cast<Index>(values.dtype), kind = static_cast<Index>(how);
   detail::ReductionChannels channels(group, "all_reduce", {values.size(), type, kind});
   const detail::Reduction reduction{.how = how};
-  co_await detail::reduce(channels, detail::flat("all_reduce", values), reduction);
+  co_await detail::reduce(channels, values, reduction);
 }
 
 }  // namespace shardmesh

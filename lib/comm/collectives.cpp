@@ -1,10 +1,13 @@
 #include "shardmesh/comm/collectives.hpp"
 
+#include "comm/call_checks.hpp"
 #include "comm/parts.hpp"
 #include "shardmesh/core/buffer.hpp"
 
 namespace shardmesh {
 
+using detail::check_arguments;
+using detail::check_lengths;
 using detail::cut_by_counts;
 using detail::flat;
 using detail::ring_neighbour;
@@ -17,10 +20,21 @@ void require_same_type(std::string_view operation, DType a, DType b) {
   if (a != b) fail("{}: the buffers hold {} and {}", operation, to_string(a), to_string(b));
 }
 
-void require_own_part(std::string_view operation, const Group& group, Index given, Range part) {
-  if (given == part.size()) return;
-  fail("{}: rank {} passed {} elements, but its count is {}", operation, group.rank(), given,
-       part.size());
+/// Each rank's part of `all`. Gives both views one dimension.
+template <class Mine, class All>
+std::vector<Range> checked_parts(std::string_view operation, const Group& group, Mine& mine,
+                                 All& all, const Counts& counts) {
+  std::vector<Range> parts;
+  check_arguments(group, operation, [&] {
+    mine = flat(operation, mine);
+    all = flat(operation, all);
+    require_same_type(operation, mine.dtype, all.dtype);
+    parts = cut_by_counts(operation, group, all.size(), counts);
+    if (mine.size() == parts[group.rank()].size()) return;
+    fail("{}: rank {} passed {} elements, but its count is {}", operation, group.rank(),
+         mine.size(), parts[group.rank()].size());
+  });
+  return parts;
 }
 
 /// A binomial tree takes the fewest steps.
@@ -91,8 +105,8 @@ Request start_barrier(Group group) {
 }
 
 Request start_broadcast(Group group, View values, int root) {
+  check_arguments(group, "broadcast", [&] { values = flat("broadcast", values); });
   Exchange exchange(group, "broadcast", {values.bytes(), root});
-  values = flat("broadcast", values);
   if (root < 0 || root >= group.size()) {
     fail("broadcast: there is no rank {} in a group of {}", root, group.size());
   }
@@ -106,12 +120,10 @@ Request start_broadcast(Group group, View values, int root) {
 
 Request start_all_gather(Group group, ConstView mine, View all, Counts counts) {
   constexpr std::string_view name = "all_gather";
-  Exchange exchange(group, name, {all.bytes()});
-  mine = flat(name, mine);
-  all = flat(name, all);
-  require_same_type(name, mine.dtype, all.dtype);
-  const std::vector<Range> parts = cut_by_counts(name, group, all.size(), counts);
-  require_own_part(name, group, mine.size(), parts[group.rank()]);
+  const std::vector<Range> parts = checked_parts(name, group, mine, all, counts);
+  Exchange exchange(group, name, {all.size(), static_cast<Index>(all.dtype)});
+  check_lengths(
+      group, name, [&](int) { return mine.size(); }, [&](int rank) { return parts[rank].size(); });
   for (int step = 1; step <= group.size(); ++step) {
     const int source = ring_neighbour(group, -step);
     exchange.send(ring_neighbour(group, step), mine);
@@ -122,12 +134,11 @@ Request start_all_gather(Group group, ConstView mine, View all, Counts counts) {
 
 Request start_reduce_scatter(Group group, ConstView all, View mine, Counts counts, Combine how) {
   constexpr std::string_view name = "reduce_scatter";
-  Exchange exchange(group, name, {all.bytes(), static_cast<Index>(how)});
-  mine = flat(name, mine);
-  all = flat(name, all);
-  require_same_type(name, mine.dtype, all.dtype);
-  const std::vector<Range> parts = cut_by_counts(name, group, all.size(), counts);
-  require_own_part(name, group, mine.size(), parts[group.rank()]);
+  const std::vector<Range> parts = checked_parts(name, group, mine, all, counts);
+  Exchange exchange(group, name,
+                    {all.size(), static_cast<Index>(all.dtype), static_cast<Index>(how)});
+  check_lengths(
+      group, name, [&](int rank) { return parts[rank].size(); }, [&](int) { return mine.size(); });
 
   const DType sum_type = group.size() > 2 ? accumulator_of(mine.dtype) : mine.dtype;
   const Buffer wider(sum_type == mine.dtype ? 0 : mine.size() * size_of(sum_type));
@@ -155,12 +166,18 @@ Request start_reduce_scatter(Group group, ConstView all, View mine, Counts count
 Request start_all_to_all(Group group, ConstView from, View to, Counts send_counts,
                          Counts receive_counts) {
   constexpr std::string_view name = "all_to_all";
-  Exchange exchange(group, name, {size_of(from.dtype)});
-  from = flat(name, from);
-  to = flat(name, to);
-  require_same_type(name, from.dtype, to.dtype);
-  const std::vector<Range> sent = cut_by_counts(name, group, from.size(), send_counts);
-  const std::vector<Range> received = cut_by_counts(name, group, to.size(), receive_counts);
+  std::vector<Range> sent, received;
+  check_arguments(group, name, [&] {
+    from = flat(name, from);
+    to = flat(name, to);
+    require_same_type(name, from.dtype, to.dtype);
+    sent = cut_by_counts(name, group, from.size(), send_counts);
+    received = cut_by_counts(name, group, to.size(), receive_counts);
+  });
+  Exchange exchange(group, name, {static_cast<Index>(from.dtype)});
+  check_lengths(
+      group, name, [&](int rank) { return sent[rank].size(); },
+      [&](int rank) { return received[rank].size(); });
   for (int step = 1; step <= group.size(); ++step) {
     const int target = ring_neighbour(group, step), source = ring_neighbour(group, -step);
     exchange.send(target, from.part(sent[target]));
@@ -170,10 +187,16 @@ Request start_all_to_all(Group group, ConstView from, View to, Counts send_count
 }
 
 Request start_shift(Group group, ConstView from, View to, int distance) {
-  Exchange exchange(group, "shift", {size_of(from.dtype), distance});
-  require_same_type("shift", from.dtype, to.dtype);
-  exchange.send(ring_neighbour(group, distance), from);
-  exchange.receive(ring_neighbour(group, -Index{distance}), to);
+  constexpr std::string_view name = "shift";
+  check_arguments(group, name, [&] { require_same_type(name, from.dtype, to.dtype); });
+  Exchange exchange(group, name, {static_cast<Index>(from.dtype), distance});
+  const int target = ring_neighbour(group, distance);
+  const int source = ring_neighbour(group, -Index{distance});
+  check_lengths(
+      group, name, [&](int rank) { return rank == target ? from.size() : 0; },
+      [&](int rank) { return rank == source ? to.size() : 0; });
+  exchange.send(target, from);
+  exchange.receive(source, to);
   co_await exchange.all();
 }
 

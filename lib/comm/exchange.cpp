@@ -143,7 +143,10 @@ void Exchange::check_call(const Group& group, std::string_view operation,
   using Call = std::array<char, 192>;
   std::vector<Call> calls(group.size());
   Call own{};
-  fmt::format_to_n(own.data(), own.size() - 1, "{}({})", operation, fmt::join(arguments, ", "));
+  // An operation may spell out its own arguments.
+  const std::string list =
+      operation.ends_with(')') ? "" : fmt::format("({})", fmt::join(arguments, ", "));
+  fmt::format_to_n(own.data(), own.size() - 1, "{}{}", operation, list);
   Exchange exchange(group);
   for (int peer = 0; peer < group.size(); ++peer) {
     exchange.send(peer, std::as_bytes(std::span(own)));

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <list>
 
+#include "comm/call_checks.hpp"
 #include "core/blocks.hpp"
 #include "core/fail.hpp"
 #include "gemm/executor.hpp"
+#include "shardmesh/comm/exchange.hpp"
 #include "shardmesh/core/buffer.hpp"
 #include "shardmesh/kernels/copy.hpp"
+#include "tensor/faults.hpp"
 
 namespace shardmesh {
 namespace {
@@ -85,13 +88,20 @@ void GemmPlan::run(double alpha, const Tensor& a, const Tensor& b, double beta,
     fail("gemm: this plan is for other matrices than {} times {} into {}", to_string(a),
          to_string(b), to_string(c));
   }
+  const Group& group = c.mesh().group();
+  if (detail::checks_calls(group)) {
+    const Exchange opened(
+        group,
+        fmt::format("gemm({}{}, alpha {}, beta {}, {})", geometry.transposed(A) ? 't' : 'n',
+                    geometry.transposed(B) ? 't' : 'n', alpha, beta, to_string(choice().strategy)));
+  }
+  raise_deferred_faults(c.mesh());
   const View& output = c.mutable_tile();
   if (alpha == 0 || geometry.size(K) == 0) return kernels::scale(output, beta);
 
   Buffer spare_a, spare_b;
   const Matrix tile = output.matrix();
   const Tiles tiles{safe_from(tile, a, spare_a), safe_from(tile, b, spare_b), tile};
-  const Group& group = c.mesh().group();
   if (group.rank() == state_->rank)
     return execute(state_->schedule, geometry, group, tiles, alpha, beta);
   // A mesh of the same shape with its ranks in another order.

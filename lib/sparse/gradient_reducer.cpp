@@ -1,9 +1,11 @@
 #include "shardmesh/sparse/gradient_reducer.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "comm/all_reduce.hpp"
+#include "comm/call_checks.hpp"
 #include "comm/parts.hpp"
 #include "shardmesh/comm/agree.hpp"
 #include "sparse/blocks.hpp"
@@ -72,12 +74,16 @@ struct GradientReducer::Shared {
 
   View checked(const View& gradient) {
     if (!length) agree_on_length(gradient.size());
-    if (gradient.size() != *length || !is_floating(gradient.dtype)) {
-      fail("{}: the gradient has {} values of {}: expected {} floating-point values", name,
-           gradient.size(), to_string(gradient.dtype), *length);
-    }
-    require_idle();
-    return detail::flat(name, gradient);
+    View values;
+    detail::check_arguments(group, name, [&] {
+      if (gradient.size() != *length || !is_floating(gradient.dtype)) {
+        fail("{}: the gradient has {} values of {}: expected {} floating-point values", name,
+             gradient.size(), to_string(gradient.dtype), *length);
+      }
+      require_idle();
+      values = detail::flat(name, gradient);
+    });
+    return values;
   }
 
   void require_idle() const {
@@ -89,7 +95,13 @@ struct GradientReducer::Shared {
     self->running = token;
     const auto type = static_cast<Index>(gradient.dtype);
     ReductionChannels channels(self->group, name,
-                               {gradient.size(), type, std::ssize(reduction.scatter)});
+                               {gradient.size(), type, std::ssize(reduction.scatter),
+                                std::bit_cast<Index>(reduction.scale)});
+    if (const std::vector<Range>& parts = reduction.scatter; !parts.empty()) {
+      detail::check_lengths(
+          self->group, name, [&](int rank) { return parts[rank].size(); },
+          [&](int) { return parts[self->group.rank()].size(); });
+    }
     ReductionStats stats{.values = gradient.size(), .values_sent = gradient.size()};
     if (!self->compressor) {
       reduction.wire = self->wire;
@@ -207,9 +219,10 @@ Request GradientReducer::start_sum(const View& gradient, double scale) {
 Request GradientReducer::start_reduce_scatter(const View& gradient, const Counts& counts,
                                               double scale) {
   const View values = shared_->checked(gradient);
-  return Shared::run(
-      shared_, values,
-      {.scale = scale, .scatter = detail::cut_by_counts(name, group(), values.size(), counts)});
+  std::vector<Range> parts;
+  detail::check_arguments(
+      group(), name, [&] { parts = detail::cut_by_counts(name, group(), values.size(), counts); });
+  return Shared::run(shared_, values, {.scale = scale, .scatter = std::move(parts)});
 }
 
 const Group& GradientReducer::group() const { return shared_->group; }

@@ -173,3 +173,23 @@ TEST_CASE("checked calls name the ranks that differ") {
   REQUIRE_ERROR(world.rank() == 1 ? sm::barrier(world) : sm::broadcast(world, std::span(values), 0),
                 "rank 0 calls broadcast(32, 0), but rank 1 calls barrier()");
 }
+
+TEST_CASE("checked calls raise on all ranks when lengths do not match") {
+  const sm::Group world(MPI_COMM_WORLD, {.check_calls = true});
+  if (world.size() == 1) return;
+  std::vector<float> from(world.size(), 1), to(world.size());
+  const std::span all(from), none = all.first(0);
+  const bool last = world.rank() == world.size() - 1;
+  // Each rank takes itself for the only one with values.
+  sm::Counts only_own(world.size());
+  only_own[world.rank()] = world.size();
+  REQUIRE_ERROR(sm::all_gather(world, all, std::span(to), only_own), "which expects 0");
+  REQUIRE_ERROR(sm::reduce_scatter(world, all, std::span(to), only_own), "sends 0 elements");
+  REQUIRE_ERROR(sm::all_to_all(world, last ? none : all, std::span(to)), "sends 0 elements");
+  REQUIRE_ERROR(sm::shift(world, last ? none : all, std::span(to), 1), "sends 0 elements");
+  REQUIRE_ERROR(sm::all_gather(world, all.first(last ? 2 : 1), std::span(to)), "passed 2 elements");
+  REQUIRE_ERROR(sm::all_reduce(world, sm::row_major(from.data(), 2, 1, last ? 0 : 1)),
+                "not contiguous");
+  sm::all_to_all(world, all, std::span(to));
+  REQUIRE(to == from);
+}

@@ -13,6 +13,7 @@
 #include "support/reference_gemm.hpp"
 #include "support/tensors.hpp"
 #include "support/worlds.hpp"
+#include "tensor/faults.hpp"
 
 using sm::Algorithm;
 using sm::Dataflow;
@@ -276,6 +277,19 @@ TEST_CASE("bad arguments are named on every rank") {
   REQUIRE_ERROR(sm::GemmPlan(c, c, c).run(1, c, a, 0, a), "this plan is for other matrices");
   const sm::Mesh line(MPI_COMM_WORLD, {{"z", mesh.size()}});
   REQUIRE_ERROR(sm::matmul(c, sm::zeros(line, {4, 4}, {})), "different meshes");
+}
+
+TEST_CASE("checked calls name the options in which ranks differ, and faults surface") {
+  const sm::Group world(MPI_COMM_WORLD, {.check_calls = true});
+  if (world.size() == 1) return;
+  const sm::Mesh mesh(world, {{"x", world.size()}, {"y", 1}});
+  const sm::Tensor a = sm::zeros(mesh, {9, 9}, {"x", "y"}), c = sm::zeros(mesh, {9, 9}, {"x", "y"});
+  const bool odd = world.rank() == 1;
+  REQUIRE_ERROR(sm::gemm(1, a, a, 0, c, {.transpose_b = odd}), "rank 1 calls gemm(nt");
+  REQUIRE_ERROR(sm::gemm(odd ? 0 : 1, a, a, 0, c), "rank 1 calls gemm(nn, alpha 0");
+  REQUIRE_ERROR(sm::gemm(1, a, a, 0, c, {odd ? Algorithm::summa : Algorithm::wang}), "summa");
+  sm::defer_fault(mesh, odd ? std::optional<std::string>("index 9") : std::nullopt);
+  REQUIRE_ERROR(sm::gemm(1, a, a, 0, c), "index 9");
 }
 
 TEST_CASE("the host's wildcard receive is left alone") {

@@ -331,6 +331,22 @@ TEST_CASE("bad arguments raise on every rank") {
                 "method");
 }
 
+TEST_CASE("checked calls raise one rank's later mistakes on all") {
+  const sm::Group group(MPI_COMM_WORLD, {.check_calls = true});
+  if (group.size() == 1) return;
+  const bool last = group.rank() == group.size() - 1;
+  Floats values(6, 1);
+  const std::span all(values);
+  sm::GradientReducer reducer(group, sm::Dense{}, 6);
+  sm::Counts only_own(group.size());
+  only_own[group.rank()] = 6;
+  REQUIRE_ERROR(reducer.sum(all.first(last ? 5 : 6)), "the gradient has 5 values");
+  REQUIRE_ERROR(reducer.sum(all, last ? 2 : 1), "different calls");
+  REQUIRE_ERROR(reducer.reduce_scatter(all, only_own), "which expects 6");
+  reducer.sum(all);
+  REQUIRE(values == Floats(6, group.size()));
+}
+
 TEST_CASE("a node's values cross the network as one sum") {
   const sm::Group group = world();
   if (group.size() != 4 || group.node_of(0) != group.node_of(1) ||
