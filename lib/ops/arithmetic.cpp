@@ -5,6 +5,7 @@
 #include "ops/graph.hpp"
 #include "ops/tiles.hpp"
 #include "shardmesh/kernels/reduce.hpp"
+#include "tensor/recording.hpp"
 
 namespace shardmesh {
 namespace {
@@ -184,7 +185,7 @@ Tensor gated(Activation f, const Tensor& gate, const Tensor& value) {
 }
 
 Tensor cast(const Tensor& x, DType dtype) {
-  if (x.dtype() == dtype) return x;
+  if (x.dtype() == dtype) return autograd::unchanged(x);
   // Rounding the terms of a sum is not rounding the sum.
   const bool exact = is_floating(x.dtype()) && dtype < x.dtype();
   Call call(elementwise_rule("cast", x, exact ? Linearity::each : Linearity::none), {x});

@@ -27,11 +27,6 @@ Request start_moving(Tensor& term, const Mesh& mesh, const Distribution& to) {
 
 }  // namespace
 
-Mode& mode() {
-  thread_local Mode current = Mode::full;
-  return current;
-}
-
 void Slot::backward(const Tensor& result) { shardmesh::backward(result); }
 
 Tensor* Slot::term_like(const Mesh& on, const Distribution& like) {

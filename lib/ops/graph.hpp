@@ -7,18 +7,10 @@
 #include "shardmesh/comm/request.hpp"
 #include "shardmesh/ops/operation.hpp"
 #include "tensor/axis_set.hpp"
+#include "tensor/recording.hpp"
 
 // What operations record.
 namespace shardmesh::autograd {
-
-enum class Mode : std::uint8_t {
-  off,
-  outline,  ///< Records what depends on what, but keeps no derivative, and so no tensor.
-  full
-};
-
-/// This thread's mode.
-Mode& mode();
 
 /// A result of an operation, or a parameter, and the gradient that has reached it so far.
 struct Slot final : History {

@@ -4,6 +4,7 @@
 #include "ops/graph.hpp"
 #include "ops/tiles.hpp"
 #include "shardmesh/ops/views.hpp"
+#include "tensor/recording.hpp"
 
 namespace shardmesh {
 namespace {
@@ -68,7 +69,7 @@ Tensor viewed_as(const Tensor& tensor, const Distribution& distribution) {
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   const Shape result_shape = with_inferred_size(x, shape);
-  if (result_shape == x.shape()) return x;
+  if (result_shape == x.shape()) return autograd::unchanged(x);
   const Regrouping groups = regroup(x.shape(), result_shape);
   // Sizes with a small common divisor could be cut in few places, and would crowd onto few ranks.
   if (!groups.nests) return reshape(reshape(x, groups.merged), result_shape);
@@ -91,7 +92,7 @@ Tensor permute(const Tensor& x, const std::vector<int>& order) {
   if (!std::is_permutation(result.begin(), result.end(), letters.begin(), letters.end())) {
     refuse("permute", {x}, "the order must name each dimension once");
   }
-  if (result == letters) return x;
+  if (result == letters) return autograd::unchanged(x);
   Call call({.name = "permute", .signature = letters + "->" + result, .linearity = Linearity::each},
             {x});
   const Tensor& input = call.input();

@@ -2,6 +2,7 @@
 #include "ops/tiles.hpp"
 #include "shardmesh/ops/views.hpp"
 #include "tensor/move.hpp"
+#include "tensor/recording.hpp"
 
 namespace shardmesh {
 namespace {
@@ -48,7 +49,7 @@ Tensor slice(const Tensor& x, int dim, Range range) {
     refuse("slice", {x},
            fmt::format("dimension {} has no range {}:{}", dim, range.begin, range.end));
   }
-  if (range.size() == x.shape()[dim]) return x;
+  if (range.size() == x.shape()[dim]) return autograd::unchanged(x);
   Rule rule = elementwise_rule("slice", x, Linearity::each);
   rule.loose = rule.signature[dim];
   rule.result_shape = x.shape();

@@ -9,6 +9,7 @@
 #include "shardmesh/tensor/explain.hpp"
 #include "tensor/faults.hpp"
 #include "tensor/move.hpp"
+#include "tensor/recording.hpp"
 
 namespace shardmesh {
 namespace {
@@ -70,7 +71,7 @@ Tensor reshard(const Tensor& tensor, const Mesh& mesh, Layout layout) {
   if (!stays) start_assign(result, tensor).wait();
   step.output(result);
   // As global tensors the two are equal, and so are their gradients.
-  return result.with_history(tensor.history());
+  return result.with_history(autograd::unchanged(tensor).history());
 }
 
 void assign(const Tensor& to, const Tensor& from) {

@@ -106,6 +106,11 @@ TEST_CASE("nothing is recorded without a parameter or inside NoGradient") {
   {
     const sm::NoGradient scope;
     REQUIRE_FALSE((p * 2).history());
+    for (const Tensor& same :
+         {sm::replicate(p), sm::cast(p, p.dtype()), sm::reshape(p, {3}), sm::transpose(p, 0, 0),
+          sm::slice(p, 0, {0, 3}), sm::einsum("a->a", p), sm::dropout(p, 0, sm::RandomKey(1))}) {
+      REQUIRE_FALSE(same.history());
+    }
     REQUIRE_ERROR(sm::sum(p).backward(), "not computed from a parameter");
   }
   const Tensor loss = sm::sum(sm::exp(p));
