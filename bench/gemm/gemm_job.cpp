@@ -1,6 +1,6 @@
 #include "gemm/gemm_job.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

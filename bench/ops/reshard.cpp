@@ -1,6 +1,6 @@
 #include "shardmesh/tensor/reshard.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

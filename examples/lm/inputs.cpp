@@ -1,6 +1,6 @@
 #include "inputs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shardmesh/core/error.hpp"
 #include "shardmesh/core/file.hpp"

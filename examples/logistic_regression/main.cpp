@@ -1,6 +1,6 @@
 // The logistic regression of Wangni et al., "Gradient Sparsification for Communication-Efficient
 // Distributed Optimization". Each rank is one worker; the paper has four.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <cmath>

@@ -4,7 +4,7 @@
 //
 // Each expert is a linear map with a bias. Together they learn y = |x|, element by element, which
 // no one such map can: the router has to give each orthant its own expert.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

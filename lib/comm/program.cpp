@@ -1,6 +1,6 @@
 #include "shardmesh/comm/program.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <cstdio>

@@ -1,6 +1,6 @@
 #include "gemm/pattern.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

@@ -1,6 +1,6 @@
 #include "shardmesh/text/tokenizer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
