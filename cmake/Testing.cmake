@@ -1,10 +1,11 @@
 # What lets mpirun start more ranks than cores, as root and in containers, on Open MPI 4 and 5.
 file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/mpi.env SHARDMESH_MPI_ENVIRONMENT REGEX "^[A-Z]")
-# Tests run side by side, so ranks are not pinned and must yield while they wait.
+# Tests run side by side on one machine: ranks are not pinned, yield while they wait, and need no TCP.
 list(APPEND SHARDMESH_MPI_ENVIRONMENT
   OMPI_MCA_mpi_yield_when_idle=1
   OMPI_MCA_hwloc_base_binding_policy=none
   PRTE_MCA_hwloc_default_binding_policy=none
+  OMPI_MCA_btl=^tcp
   OMP_WAIT_POLICY=passive)
 
 # shardmesh_test_command(NAME COMMAND command... [ENVIRONMENT NAME=VALUE...])

@@ -145,7 +145,9 @@ void Exchange::check_call(const Group& group, std::string_view operation,
   Call own{};
   // An operation may spell out its own arguments.
   const std::string list =
-      operation.ends_with(')') ? "" : fmt::format("({})", fmt::join(arguments, ", "));
+      operation.ends_with(')')
+          ? ""
+          : fmt::format("({})", fmt::join(arguments.begin(), arguments.end(), ", "));
   fmt::format_to_n(own.data(), own.size() - 1, "{}{}", operation, list);
   Exchange exchange(group);
   for (int peer = 0; peer < group.size(); ++peer) {
