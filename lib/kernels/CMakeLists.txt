@@ -25,6 +25,7 @@ target_sources(shardmesh PRIVATE
   softmax.cpp
   sparse_coding.cpp
   staging.cpp
+  thin_gemm.cpp
   tile_product.cpp
   transpose.cpp
 )

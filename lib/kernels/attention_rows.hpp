@@ -2,8 +2,8 @@
 
 #include "shardmesh/core/view.hpp"
 
-// The vector code between the products of attention. Rows are dense. Scores, and every array that
-// is passed as bytes, are in the type of the lanes.
+// The vector code around the products of attention, and of products too thin to pack. Rows are
+// dense. Scores, and every array that is passed as bytes, are in the type of the lanes.
 namespace shardmesh::kernels {
 
 /// One step of a softmax whose rows arrive in pieces. Each array has one value a row.

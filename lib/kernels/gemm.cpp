@@ -58,6 +58,7 @@ void gemm(const ConstMatrix& a, const ConstMatrix& b, const Matrix& c, const Gem
   if (c.row_stride == 1 && c.col_stride > 1 && !options.epilogue) {
     return gemm(b.transposed(), a.transposed(), c.transposed(), options);
   }
+  if (a.cols > 0 && is_thin(a, b, precision)) return thin_gemm(a, b, c, options);
 
   const std::optional<DType> packed = packed_precision(precision);
   const bool needs_whole_sums = options.epilogue || c.dtype == DType::bf16;

@@ -2,7 +2,7 @@
 
 #include "shardmesh/kernels/gemm.hpp"
 
-// The two ways to a local product. Both take matrices that are not empty and whose sizes match.
+// The ways to a local product. All take matrices that are not empty and whose sizes match.
 namespace shardmesh::kernels {
 
 /// The greatest depth that `packed_gemm` sums before it writes to `c`.
@@ -13,6 +13,11 @@ constexpr Index packed_depth_limit(DType precision) { return 8192 / size_of(prec
 void packed_gemm(const ConstMatrix& a, const ConstMatrix& b, const Matrix& c, DType precision,
                  const GemmOptions& options);
 Index packed_scratch_bytes(Index m, Index n, Index k, DType precision, int threads);
+
+/// Whether `a` has so few rows, as in decoding, that `b` is best read once where it lies.
+bool is_thin(const ConstMatrix& a, const ConstMatrix& b, DType precision);
+void thin_gemm(const ConstMatrix& a, const ConstMatrix& b, const Matrix& c,
+               const GemmOptions& options);
 
 /// Hands tiles to BLAS, in f32 or f64.
 void blas_gemm(const ConstMatrix& a, const ConstMatrix& b, const Matrix& c, DType precision,

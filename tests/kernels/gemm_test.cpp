@@ -91,6 +91,13 @@ TEST_CASE("products of several tiles, panels and depths", "[gemm]") {
   sm::set_thread_count(0);
 }
 
+TEST_CASE("products of a few rows, which pack nothing", "[gemm]") {
+  sm::set_thread_count(GENERATE(1, 3));
+  testing::Dice dice(sm::thread_count());
+  for (int repeat = 0; repeat < 12; ++repeat) check_product(dice, 1 + repeat % 3, 4200, 37);
+  sm::set_thread_count(0);
+}
+
 TEST_CASE("shallow products, which go straight into a dense result", "[gemm]") {
   sm::set_thread_count(GENERATE(1, 3));
   for (int seed = 0; seed < 24; ++seed) {
