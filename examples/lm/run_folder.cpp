@@ -23,12 +23,15 @@ RunFolder::RunFolder(const sm::Group& world, fs::path path, bool resume) : path_
     if (world.rank() != 0) return;
     new_ = !fs::exists(path_ / RunLog::file_name) && !fs::exists(path_ / checkpoint_name);
     if (new_) require_unused(path_, "choose another --out");
-    if (!new_ && !resume) {
+    if (new_ || resume) {
+      created_ = fs::create_directories(path_);
+      log_.emplace(path_);
+    }
+    // Another run may have come and gone while this one waited for the lock.
+    if (!resume && (!new_ || fs::file_size(path_ / RunLog::file_name) > 0)) {
       throw sm::Error(fmt::format("{} holds a run; go on with --resume, or choose another --out",
                                   path_.string()));
     }
-    created_ = fs::create_directories(path_);
-    log_.emplace(path_);
   });
 }
 

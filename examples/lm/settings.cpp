@@ -18,6 +18,12 @@ constexpr const char* passing = "This start";
 
 CLI::Range at_least(Index least) { return {least, Index{1} << 40, ""}; }
 
+/// As on a command line, where a count such as 1e4 has to be written out.
+std::string spelling(const nlohmann::json& value) {
+  if (value.is_number_float()) return fmt::format("{}", value.get<double>());
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
 void add_model_options(CLI::App& app, Settings& s) {
   app.option_defaults()->group("Text");
   app.add_option("--text", s.text, "UTF-8 text, or a .npy file of token ids (required)");
@@ -59,6 +65,7 @@ void add_training_options(CLI::App& app, Settings& s) {
   app.add_option("--compress", s.compress,
                  "Gradients travel as dense, bf16, unbiased, topk or uniform");
   app.add_option("--density", s.density, "The share of values that the last three send");
+  app.add_flag("--shard-optimizer", s.shard_optimizer, "Split its state even with --compress");
   app.add_option("--save-every", s.save_every, "Steps between checkpoints")->check(at_least(1));
   app.add_option("--eval-every", s.eval_every, "Steps between validations")->check(at_least(1));
 }
@@ -68,6 +75,7 @@ void add_training_options(CLI::App& app, Settings& s) {
 nn::ParameterOptions Settings::parameter_options() const {
   return {.dtype = sm::parse_dtype(dtype),
           .wide_gradients = accumulate > 1,
+          .shard_updates = compress == "dense" || shard_optimizer,
           .scatter_gradients = compress == "dense",
           .seed = seed};
 }
@@ -89,6 +97,7 @@ nn::Workload Settings::workload() const {
   // A sparse value takes about six bytes with its index.
   const double bytes = compress == "bf16" ? 2 : 6 * density;
   if (compress != "dense") work.gradient_share = bytes / static_cast<double>(size_of(work.dtype));
+  if (compress != "dense" && shard_optimizer) work.gradient_share += 0.5;
   work.gradient_share /= static_cast<double>(accumulate);
   return work;
 }
@@ -130,10 +139,12 @@ OptionValues parse_config(const std::string& text, const std::string& source) {
     if (depth == 0 && (event == object_start || event == object_end)) return true;
     if (event == key) {
       name = item;
-    } else if (depth != 1 || event != value || item.is_null()) {
-      throw sm::Error(source + " must be one object of strings, numbers, true and false");
-    } else if (!values.emplace(name, item.is_string() ? item.get<std::string>() : item.dump())
-                    .second) {
+    } else if (depth == 0) {
+      throw sm::Error(source + " must be a JSON object of options");
+    } else if (event != value || item.is_null()) {
+      throw sm::Error(
+          fmt::format("{}: '{}' must be a string, a number, true or false", source, name));
+    } else if (!values.emplace(name, spelling(item)).second) {
       throw sm::Error(fmt::format("{} gives '{}' twice", source, name));
     }
     return true;

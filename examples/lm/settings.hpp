@@ -37,6 +37,7 @@ struct Settings {
   bool recompute = false;
   bool shard_weights = false;
   std::string compress = "dense";
+  bool shard_optimizer = false;
   double density = 0.01;
   sm::Index save_every = 500;
   sm::Index eval_every = 100;

@@ -89,7 +89,8 @@ Tensor Parameters::add(std::string name, const Shape& shape, Layout layout, Init
   const DType exact = accumulator_of(options_.dtype);
   const bool narrow = !wide && !options_.wide_gradients && shape.size() > 1;
   const Tensor values = empty(mesh(), shape, std::move(layout), narrow ? options_.dtype : exact);
-  const Distribution shares = without_copies(values.distribution());
+  const Distribution shares =
+      options_.shard_updates ? without_copies(values.distribution()) : values.distribution();
   const Parameter added{
       std::move(name),
       parameter(values, options_.scatter_gradients ? shares.layout() : values.layout()),

@@ -11,6 +11,7 @@ namespace {
 
 Setup compressed(const sm::GradientMethod& method) {
   Setup setup{.parameters = {.scatter_gradients = false}};
+  setup.parameters.shard_updates = std::holds_alternative<sm::TopK>(method);
   setup.trainer.method = method;
   return setup;
 }

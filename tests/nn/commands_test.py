@@ -71,7 +71,7 @@ class Commands(ProgramTest):
     def test_a_killed_run_resumes_with_the_same_bits(self):
         options = ("--steps", 40, "--experts", 2, "--dropout", 0.1, "--mesh", "data=2")
         options += ("--compress", "topk", "--density", 0.1)
-        unbroken = self.folder / "unbroken"
+        unbroken, dense = self.folder / "unbroken", self.folder / "dense"
         self.output(*self.train(*options, out=unbroken), ranks=2)
         # A step's entry is written just before its checkpoint, so the kill lands in that save.
         for step in (1, 9, 17):
@@ -82,6 +82,10 @@ class Commands(ProgramTest):
             job.wait()
         self.output("train", "--out", self.out, "--resume", "--save-every", 100, ranks=2)
         self.assertEqual(results(self.out), results(unbroken))
+        self.output(
+            *self.train("--steps", 1, "--experts", 2, "--mesh", "data=2", out=dense), ranks=2
+        )
+        self.assertLess(read_log(unbroken)[0]["bytes_sent"], read_log(dense)[0]["bytes_sent"] / 3)
 
     def test_a_signal_or_the_clock_saves_and_stops(self):
         job = self.start(self.train("--steps", 10**6), 2)
@@ -118,7 +122,7 @@ class Commands(ProgramTest):
     def test_a_config_file_and_a_text_however_saved(self):
         self.output(*self.train("--steps", 2, "--query-layer"))
         self.text = self.write("windows.txt", "\ufeff" + (VERSE * 40).replace("\n", "\r\n\r\n"))
-        config = '\ufeff{"steps": 2, // few\r\n "layers": 9, "query-layer": true}'
+        config = '\ufeff{"steps": 2.0, // few\r\n "layers": 9, "query-layer": true}'
         other = self.folder / "other"
         self.output(*self.train("--config", self.write("config.json", config), out=other))
         self.assertEqual(results(other), results(self.out))

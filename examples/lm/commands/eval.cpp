@@ -23,7 +23,7 @@ struct Options {
   std::string mesh;
   std::string dtype = "f32";
   std::string logits;
-  Index batch = 8;
+  Index batch = 0;
   bool json = false;
 };
 
@@ -61,9 +61,11 @@ void evaluate(const sm::Group& world, const Options& options) {
   }
   check_ids(world, tokens, saved.config().vocabulary, options.text);
   const sm::DType dtype = sm::parse_dtype(options.dtype);
+  const Index batch = options.batch > 0
+                          ? options.batch
+                          : world.size() * sm::ceil_div(2048, saved.config().positions);
   const LoadedModel model(
-      saved, make_mesh(world, options.mesh, workload_of(saved.config(), options.batch, dtype)),
-      dtype);
+      saved, make_mesh(world, options.mesh, workload_of(saved.config(), batch, dtype)), dtype);
   const sm::nn::Parallelism& parallelism = model.parameters.parallelism();
   const Index length = std::min(saved.config().positions, tokens.size());
   if (!options.logits.empty()) {
@@ -71,7 +73,7 @@ void evaluate(const sm::Group& world, const Options& options) {
     const Batch first = make_batch(parallelism, tokens, std::array<Index, 1>{0}, length);
     save_npy(model.decoder.logits(model.decoder(first.inputs).values), options.logits);
   }
-  const double loss = mean_loss(model.decoder, parallelism, tokens, options.batch, length);
+  const double loss = mean_loss(model.decoder, parallelism, tokens, batch, length);
   if (!std::isfinite(loss)) throw sm::Error(fmt::format("the loss is {}", loss));
   if (world.rank() != 0) return;
   if (options.json) return fmt::print("{{\"loss\":{},\"tokens\":{}}}\n", loss, tokens.size() - 1);
@@ -86,8 +88,8 @@ std::function<int()> setup(CLI::App& app) {
       ->required();
   app.add_option("--text", options->text,
                  "Text or a .npy of ids; by default the run's validation set");
-  app.add_option("--batch", options->batch, "Sequences in one pass")
-      ->check(CLI::Range(Index{1}, Index{1} << 24, ""));
+  app.add_option("--batch", options->batch, "Sequences in one pass; 0 for about 2048 tokens a rank")
+      ->check(CLI::Range(Index{0}, Index{1} << 24, ""));
   app.add_option("--mesh", options->mesh, "As for train");
   app.add_option("--dtype", options->dtype, "Of weights and activations")
       ->check(CLI::IsMember({"f32", "bf16"}));

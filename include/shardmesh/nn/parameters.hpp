@@ -15,7 +15,10 @@ struct ParameterOptions {
   DType dtype = DType::f32;
   /// Keeps matrices and their gradients in f32 even so, as sums over several passes need.
   bool wide_gradients = false;
-  /// Leaves each rank only its share of a matrix's gradient. Compression needs all of it.
+  /// Ranks with copies of a matrix each update a share of it, and then send each other the results.
+  /// That saves memory and arithmetic, but costs far more traffic than compressed gradients do.
+  bool shard_updates = true;
+  /// Leaves each rank only that share of the gradient. Compression needs all of it.
   bool scatter_gradients = true;
   /// Of the initial values, which do not depend on the mesh. Without it they are uninitialised, for
   /// a caller that loads them.
@@ -26,8 +29,8 @@ struct Parameter {
   std::string name;
   /// What the model computes with. It collects the gradient.
   Tensor weights;
-  /// What optimisers update and checkpoints hold. A matrix is split here among the ranks that have
-  /// the same tile of `weights`, whose memory it shares if their types are the same.
+  /// What optimisers update and checkpoints hold: this rank's share of `weights`, and the same
+  /// memory if their types are the same.
   Tensor master;
 
   /// The part of `whole`, which is split as `weights` or as `master`, that is split as `master`.
