@@ -13,7 +13,9 @@ Sizes = tuple[int, ...]
 
 
 def options(sizes: Sizes) -> list[object]:
-    return [word for pair in zip(SIZES, sizes, strict=True) for word in pair] + ["--dtype", "bf16"]
+    return [
+        word for pair in [*zip(SIZES, sizes, strict=True), ("--dtype", "bf16")] for word in pair
+    ]
 
 
 def name(sizes: Sizes) -> str:
