@@ -150,10 +150,13 @@ void Exchange::check_call(const Group& group, std::string_view operation,
           : fmt::format("({})", fmt::join(arguments.begin(), arguments.end(), ", "));
   fmt::format_to_n(own.data(), own.size() - 1, "{}{}", operation, list);
   Exchange exchange(group);
+  const Counters before = engine().counters;
   for (int peer = 0; peer < group.size(); ++peer) {
     exchange.send(peer, std::as_bytes(std::span(own)));
     exchange.receive(peer, std::as_writable_bytes(std::span(calls[peer])));
   }
+  // Bytes are counted as they are posted, and these are not the call's own.
+  engine().counters = before;
   exchange.all().wait();
   for (int peer = 1; peer < group.size(); ++peer) {
     if (calls[peer] == calls[0]) continue;

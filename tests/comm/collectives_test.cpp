@@ -167,6 +167,12 @@ TEST_CASE("one rank's failure is raised on all") {
 TEST_CASE("checked calls name the ranks that differ") {
   const sm::Group world(MPI_COMM_WORLD, {.check_calls = true});
   std::vector<float> values(8, 1);
+  const auto bytes_over = [&](const sm::Group& group) {
+    const sm::Counters before = sm::comm_counters();
+    sm::broadcast(group, std::span(values), 0);
+    return (sm::comm_counters() - before).bytes_sent;
+  };
+  REQUIRE(bytes_over(world) == bytes_over(testing::world()));
   sm::all_reduce(world, std::span(values));
   REQUIRE(values[0] == float(world.size()));
   if (world.size() == 1) return;
