@@ -1,5 +1,7 @@
 #include "shardmesh/kernels/attention.hpp"
 
+#include <algorithm>
+
 #include "ops/tiles.hpp"
 #include "shardmesh/ops/layers.hpp"
 
@@ -24,9 +26,13 @@ Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values
              .signature = options.key_mask ? "bqhd,bkhd,bkhe,bk->bqhe" : "bqhd,bkhd,bkhe->bqhe",
              .whole = "kde"},
             operands);
+  if (queries.shape()[3] == 0) refuse("attention", operands, "the depth must be 1 or more");
   for (int index = 0; Tensor & operand : operands) operand = call.input(index++);
 
-  const Index offset = options.query_offset.value_or(keys.shape()[1] - queries.shape()[1]);
+  // Past these bounds every query sees no key, or all of them.
+  const Index query_count = queries.shape()[1], key_count = keys.shape()[1];
+  const Index offset =
+      std::clamp(options.query_offset.value_or(key_count - query_count), -query_count, key_count);
   kernels::Attention problem{by_head(operands[0].tile()),
                              by_head(operands[1].tile()),
                              by_head(operands[2].tile()),

@@ -1,5 +1,6 @@
 #include "shardmesh/ops/reductions.hpp"
 
+#include <cmath>
 #include <numeric>
 
 #include "ops/tiles.hpp"
@@ -44,6 +45,7 @@ Tensor add_up(const Tensor& x, Reduced reduced, DType dtype, double factor) {
   const Shape kept = kept_shape(tile.shape, reduced.dims);
   const Tensor y = call.result(dtype);
   kernels::reduce(Combine::sum, tile, reshaped(y.mutable_tile(), kept), factor);
+  if (std::isinf(factor)) kernels::fill(y.mutable_tile(), NAN);  // The mean of nothing.
   return call.finish(y, [factor, kept, shape = tile.shape](Backward& backward) {
     const Tensor& gradient = backward.gradient();
     const Tensor scaled(gradient.mesh(), gradient.distribution(), gradient.dtype());

@@ -61,6 +61,19 @@ TEST_CASE("uneven shards and pending sums give the global answers") {
   REQUIRE(sm::item(sm::full(mesh, {}, {}, 200, sm::DType::u8) + 100) == 300);
 }
 
+TEST_CASE("the mean of nothing is NaN, and a causal offset may be as large as any index") {
+  const sm::Mesh mesh = line();
+  REQUIRE(std::isnan(sm::item(sm::mean(counting(mesh, {0, 3}, {"x", {}})))));
+  const Tensor q = sm::randn(mesh, {1, 3, 1, 2}, {{}, "x", {}, {}});
+  const auto from = [&](sm::Index offset) {
+    return sm::to_vector(sm::attention(q, q, q, {.causal = true, .query_offset = offset}));
+  };
+  REQUIRE(from(INT64_MAX) == sm::to_vector(sm::attention(q, q, q)));
+  REQUIRE(from(INT64_MIN) == std::vector<double>(6));
+  const Tensor flat = sm::zeros(mesh, {1, 3, 1, 0}, {});
+  REQUIRE_ERROR(sm::attention(flat, flat, q), "the depth must be 1 or more");
+}
+
 TEST_CASE("random values and dropout have the same bits in any layout") {
   const auto dropped = [](const sm::Mesh& mesh, const sm::Layout& layout) {
     return sm::to_vector(sm::dropout(sm::randn(mesh, {7, 5}, layout, {1}), 0.5, sm::RandomKey(1)));
