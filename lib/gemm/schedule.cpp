@@ -22,7 +22,18 @@ Place stationary_factor(const Draft& draft, Operand operand, Index round) {
 struct Task {
   Index round;
   Stripes part;
+  bool floats;  ///< It needs no transfer.
 };
+
+/// Joins floating neighbours, since each product costs a pass over the stationary tile.
+void join_floating(std::vector<Task>& tasks) {
+  for (std::size_t i = 1; i < tasks.size(); ++i) {
+    const Range before = tasks[i - 1].part.hull(), after = tasks[i].part.hull();
+    if (!tasks[i - 1].floats || !tasks[i].floats || before.end != after.begin) continue;
+    tasks[i - 1].part = {{before.begin, after.end}};
+    tasks.erase(tasks.begin() + static_cast<std::ptrdiff_t>(i--));
+  }
+}
 
 /// For each round, the products to run in it, ordered to hide the most: parts whose factors are
 /// here come first, and those whose sums stay here last. A part that needs no transfer at all also
@@ -41,7 +52,7 @@ std::vector<std::vector<Task>> order_tasks(const Draft& draft, const OutputDrain
       const Index first = round - round % pattern.rounds_per_band();
       const Index wanted = round + (!floats ? 0 : output.sends() ? 1 : -1);
       rounds[std::clamp(wanted, first, first + pattern.rounds_per_band() - 1)].push_back(
-          {round, part});
+          {round, part, floats});
     }
   }
   const auto lateness = [&](const Task& task) {
@@ -56,6 +67,7 @@ std::vector<std::vector<Task>> order_tasks(const Draft& draft, const OutputDrain
   for (std::vector<Task>& tasks : rounds) {
     std::stable_sort(tasks.begin(), tasks.end(),
                      [&](const Task& a, const Task& b) { return lateness(a) < lateness(b); });
+    join_floating(tasks);
   }
   return rounds;
 }
