@@ -1,15 +1,15 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <memory>
 
-#include "command.hpp"
 #include "shardmesh/comm/collectives.hpp"
 #include "shardmesh/core/error.hpp"
 #include "shardmesh/nn/decoder.hpp"
 #include "shardmesh/nn/trainer.hpp"
 #include "shardmesh/tensor/create.hpp"
 #include "shardmesh/tensor/explain.hpp"
+#include "support/command.hpp"
 #include "timing.hpp"
 
 namespace bench {
@@ -120,8 +120,9 @@ std::function<int()> set_up(CLI::App& app) {
   };
 }
 
-const Command command("step", "A transformer's training step, from the forward pass to AdamW",
-                      set_up);
+const support::Command command("step",
+                               "A transformer's training step, from the forward pass to AdamW",
+                               set_up);
 
 }  // namespace
 }  // namespace bench

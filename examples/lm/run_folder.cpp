@@ -1,6 +1,6 @@
 #include "run_folder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "saved_model.hpp"
 #include "shardmesh/comm/agree.hpp"

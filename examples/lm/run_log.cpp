@@ -1,6 +1,6 @@
 #include "run_log.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <unistd.h>
 

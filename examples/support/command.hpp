@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <cctype>
 #include <exception>
 #include <functional>
 #include <vector>
@@ -31,6 +32,14 @@ struct Command {
   }
 };
 
+/// CLI11 would read 0100 as octal.
+inline std::string without_leading_zeros(std::string number) {
+  while (number.size() > 1 && number[0] == '0' &&
+         std::isdigit(static_cast<unsigned char>(number[1])) != 0)
+    number.erase(0, 1);
+  return number;
+}
+
 /// The whole `main` of a program of subcommands.
 inline int run_command(const char* program, const char* description, int argc, char** argv) {
   CLI::App app(description, program);
@@ -39,6 +48,11 @@ inline int run_command(const char* program, const char* description, int argc, c
   for (const Command* command : Command::all()) {
     CLI::App* options = app.add_subcommand(command->name, command->summary);
     commands.emplace_back(options, command->setup(*options));
+    for (CLI::Option* option : options->get_options()) {
+      const std::string type = option->get_type_name();
+      if (type.starts_with("INT") || type.starts_with("UINT"))
+        option->transform(without_leading_zeros);
+    }
   }
   try {
     app.parse(argc, argv);
