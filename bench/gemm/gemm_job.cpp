@@ -22,9 +22,9 @@ sm::GemmProblem problem_on(const sm::Mesh& mesh, const GemmJob& job) {
     const sm::Shape shape = transposed ? sm::Shape{cols, rows} : sm::Shape{rows, cols};
     return sm::MatrixSpec{{mesh.shape(), shape, job.grid->layout()}, job.dtype};
   };
-  const sm::GemmProblem problem{matrix(job.m, job.k, job.options.transpose_a),
-                                matrix(job.k, job.n, job.options.transpose_b),
-                                matrix(job.m, job.n, false)};
+  sm::GemmProblem problem{matrix(job.m, job.k, job.options.transpose_a),
+                          matrix(job.k, job.n, job.options.transpose_b),
+                          matrix(job.m, job.n, false)};
   mesh.group().require_memory(
       fmt::format("a product of {} x {} x {}", job.m, job.n, job.k), [&](int rank) {
         // The check's vectors count too.

@@ -40,13 +40,13 @@ std::string_view environment(const char* name) {
 
 CommOptions with_environment(CommOptions options) {
   const std::string_view transport = environment("SHARDMESH_TRANSPORT");
-  if (transport != "" && transport != "auto" && transport != "mpi") {
+  if (!transport.empty() && transport != "auto" && transport != "mpi") {
     fail("SHARDMESH_TRANSPORT is '{}': expected auto or mpi", transport);
   }
   if (transport == "mpi") options.shared_memory = false;
 
   const std::string_view check = environment("SHARDMESH_CHECK");
-  if (check != "" && check != "0" && check != "1") {
+  if (!check.empty() && check != "0" && check != "1") {
     fail("SHARDMESH_CHECK is '{}': expected 0 or 1", check);
   }
   if (check == "1") options.check_calls = true;

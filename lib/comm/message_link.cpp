@@ -29,6 +29,11 @@ struct Message {
   }
 };
 
+std::list<Message>& never_freed() {
+  static auto* const messages = new std::list<Message>;
+  return *messages;
+}
+
 class MessageLink final : public Link {
  public:
   MessageLink(MPI_Comm communicator, int rank, Index chunk)
@@ -43,9 +48,7 @@ class MessageLink final : public Link {
     for (Message& orphan : orphans_) {
       if (mpi_is_running()) MPI_Request_free(&orphan.request);
     }
-    // MPI may still use these few buffers, and will never say when it has finished.
-    static auto* const unreclaimable = new std::list<Message>;
-    unreclaimable->splice(unreclaimable->end(), orphans_);
+    unreclaimable_.splice(unreclaimable_.end(), orphans_);
   }
 
   std::unique_ptr<Stream> open_sending(Transfers& transfers, std::uint64_t exchange) override;
@@ -75,6 +78,8 @@ class MessageLink final : public Link {
 
   std::uint64_t tags_;
   std::list<Message> orphans_;
+  // For the few buffers that MPI may still use when the link goes. It never says that it is done.
+  std::list<Message>& unreclaimable_ = never_freed();
 };
 
 /// What both ends share: how a stream is cut into messages, and those in flight.

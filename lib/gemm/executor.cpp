@@ -33,6 +33,7 @@ class Executor {
   void operator()(const Send& send) {
     const Operand operand = send.from.operand;
     std::vector<TransferId> after;
+    after.reserve(send.after.size());
     for (const StepId step : send.after) after.push_back(transfers_[step].id);
     Exchange& exchange = exchanges_[operand];
     transfers_.back() = {operand, exchange.send(send.peer, view(send.from),

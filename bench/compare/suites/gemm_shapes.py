@@ -1,7 +1,7 @@
 """GeMM over many shapes: never slower than psgemm, and `auto` near the best manual choice."""
 
 from bench.compare import table
-from bench.compare.launch import settings
+from bench.compare.launch import Setting, settings
 
 # M, N, K and how A and B are stored.
 SHAPES = (
@@ -19,6 +19,20 @@ SHAPES = (
 LARGEST = (8192, 8192, 8192, "nn")
 
 
+def compare(setting: Setting, shape: tuple[int, int, int, str]) -> None:
+    m, n, k, forms = shape
+    peer = setting.compiled_peer("psgemm", *shape)["seconds"]
+    rivals = () if shape == LARGEST else ("--rivals",)
+    result = setting.ours("gemm", "--m", m, "--n", n, "--k", k, "--transpose", forms, *rivals)
+    table.row(
+        f"{m} x {n} x {k} {forms}" + (", on one rank" if "/" in result["mesh"] else ""),
+        table.milliseconds(peer),
+        table.milliseconds(result["seconds"]),
+        table.at_least(peer / result["seconds"], 1),
+        table.at_most(result["over_best_rival"], 1.1) if rivals else "not tried",
+    )
+
+
 def run() -> None:
     for setting in settings():
         table.heading(
@@ -29,16 +43,5 @@ def run() -> None:
             "Speed-up (at least 1x)",
             "Over the best manual choice (at most 1.1x)",
         )
-        for m, n, k, forms in (*SHAPES, LARGEST):
-            command = ("gemm", "--m", m, "--n", n, "--k", k, "--transpose", forms)
-            peer = setting.compiled_peer("psgemm", m, n, k, forms)["seconds"]
-            rivals = () if (m, n, k, forms) == LARGEST else ("--rivals",)
-            result = setting.ours(*command, *rivals)
-            seconds = result["seconds"]
-            table.row(
-                f"{m} x {n} x {k} {forms}" + (", on one rank" if "/" in result["mesh"] else ""),
-                table.milliseconds(peer),
-                table.milliseconds(seconds),
-                table.at_least(peer / seconds, 1),
-                table.at_most(result["over_best_rival"], 1.1) if rivals else "not tried",
-            )
+        for shape in (*SHAPES, LARGEST):
+            compare(setting, shape)

@@ -18,19 +18,26 @@ def resharding() -> None:
         table.comparison(f"{rows} x {cols}, {source} to {target}", "DTensor", peer, ours, 3)
 
 
-def operations(dtype: str, batch: int, seq: int, width: int) -> None:
-    arguments = ["--dtype", dtype, "--batch", batch, "--seq", seq, "--width", width]
-    peer = node().python_peer("torch_ops", *arguments)
-    ours = node().ours("ops", *arguments)
-    title = f"Operations on {dtype} [{batch}, {seq}, {width}] beside DTensor, node"
-    table.heading(title, "Operation", "Forward, ms", "Speed-up", "Backward, ms", "Speed-up")
-    for name, times in ours["operations"].items():
-        cells = []
-        for way, seconds in times.items():
-            ratio = peer["operations"][name][way] / seconds
-            cells += [table.milliseconds(seconds), table.at_least(ratio, 1)]
+def operations() -> None:
+    runs = []
+    for dtype, batch, seq, width in SHAPES:
+        arguments = ["--dtype", dtype, "--batch", batch, "--seq", seq, "--width", width]
+        runs.append((node().ours("ops", *arguments), node().python_peer("torch_ops", *arguments)))
+    table.heading(
+        "Operations: speed-up over DTensor, forward / backward, node",
+        "Operation",
+        *(f"{dtype} {list(shape)}" for dtype, *shape in SHAPES),
+    )
+    for name in runs[0][0]["operations"]:
+        cells = (
+            " / ".join(
+                table.at_least(peer["operations"][name][way] / seconds, 1)
+                for way, seconds in ours["operations"][name].items()
+            )
+            for ours, peer in runs
+        )
         table.row(name, *cells)
-    own, other = ours["overhead_seconds"] * 1e6, peer["overhead_seconds"] * 1e6
+    own, other = (result["overhead_seconds"] * 1e6 for result in runs[0])
     verdict = "under" if own < 3 else "which misses"
     print(
         f"\nA tiny operation takes {own:.2f} µs, {verdict} the target of 3; DTensor's {other:.0f}."
@@ -39,5 +46,4 @@ def operations(dtype: str, batch: int, seq: int, width: int) -> None:
 
 def run() -> None:
     resharding()
-    for shape in SHAPES:
-        operations(*shape)
+    operations()

@@ -34,21 +34,24 @@ def compare_encoding(data: Path, scratch: Path) -> None:
         ("UDHR", udhr, "uncased", 8),
         ("Multi30k Czech", data / "multi30k" / "train.cs", "multilingual-cased", 8),
     ]
+    pythons = [sys.executable, *([OLD_PYTHON] if OLD_PYTHON.exists() else [])]
     table.heading(
-        "WordPiece on one thread, MB/s",
-        *("Text", "Vocabulary", "Input", "shardmesh", "tokenizers", "Its speed", "Speed-up"),
+        "WordPiece on one thread",
+        *("Text", "Vocabulary", "Input", "shardmesh, MB/s"),
+        *("Speed-up over tokenizers" for _ in pythons),
     )
     for name, text, vocabulary, target in cases:
         arguments = ["--vocab", data / "bert" / f"bert-base-{vocabulary}" / "vocab.txt"]
         arguments += ["--text", text, *(["--cased"] if vocabulary != "uncased" else [])]
         ours = SERIAL.ours("tokenize", *arguments)
-        theirs = peer(sys.executable, *arguments)
-        if ours["checksum"] != theirs["checksum"]:
+        peers = [peer(python, *arguments) for python in pythons]
+        if any(ours["checksum"] != theirs["checksum"] for theirs in peers):
             sys.exit(f"{name}, {vocabulary}: the ids differ from those of Hugging Face")
         for form, key in (("whole", "seconds"), ("batch of lines", "batch_seconds")):
-            our_rate, their_rate = (f"{ours['bytes'] / r[key] / 1e6:.0f}" for r in (ours, theirs))
-            ratio = table.at_least(theirs[key] / ours[key], target)
-            table.row(name, vocabulary, form, our_rate, theirs["version"], their_rate, ratio)
+            ratios = (
+                f"{p['version']}: {table.at_least(p[key] / ours[key], target)}" for p in peers
+            )
+            table.row(name, vocabulary, form, f"{ours['bytes'] / ours[key] / 1e6:.0f}", *ratios)
 
 
 def command_seconds(*arguments: object) -> float:
