@@ -31,7 +31,12 @@ target_sources(shardmesh PRIVATE
 )
 
 # Every x86 CPU with SSSE3 but no SSE4 is long gone, and each target costs a compilation.
-target_compile_definitions(shardmesh PRIVATE HWY_DISABLED_TARGETS=HWY_SSSE3)
+set(disabled_targets HWY_SSSE3)
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # The kernels keep vectors in structs and closures, which those of no fixed size cannot be.
+  set(disabled_targets "(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+endif()
+target_compile_definitions(shardmesh PRIVATE "HWY_DISABLED_TARGETS=${disabled_targets}")
 if(OneDNN_FOUND)
   target_link_libraries(shardmesh PRIVATE OneDNN::OneDNN)
   target_compile_definitions(shardmesh PRIVATE SHARDMESH_ONEDNN)
