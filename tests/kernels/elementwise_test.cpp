@@ -33,9 +33,10 @@ ConstView stretched(ConstView view, const Shape& shape) {
   return view;
 }
 
-Shape with_some_ones(Dice& dice, Shape shape) {
-  for (int dim = 0; dim < shape.size(); ++dim) shape[dim] = dice.flip() ? 1 : shape[dim];
-  return shape;
+Shape with_some_ones(Dice& dice, const Shape& shape) {
+  Shape result;
+  for (const Index size : shape) result.push_back(dice.flip() ? 1 : size);
+  return result;
 }
 
 double plain(Binary f, double a, double b) {
