@@ -8,8 +8,9 @@
 namespace shardmesh::nn {
 namespace {
 
-const DecoderConfig& checked(const DecoderConfig& config) {
+const DecoderConfig& checked(const DecoderConfig& config, const Parameters& parameters) {
   require_valid(config);
+  require_room(config, size_of(DType::f32), parameters.mesh().group());
   return config;
 }
 
@@ -55,13 +56,22 @@ std::string to_string(const DecoderConfig& config) {
                      config.query_layer ? ", query layer" : "");
 }
 
+void require_room(const DecoderConfig& config, double bytes, const Group& ranks) {
+  const Index more_experts = config.layers / 2 * std::max<Index>(config.experts - 1, 0);
+  const double width = config.width;
+  const double values =
+      width * (width * (12 * config.layers + 8 * more_experts) + config.vocabulary);
+  ranks.require_memory("a model of " + to_string(config),
+                       [&](int) { return values * bytes / ranks.size(); });
+}
+
 Workload workload_of(const DecoderConfig& config, Index batch, DType dtype) {
   return {batch,        config.positions,  config.layers,  config.width,
           config.heads, config.vocabulary, config.experts, dtype};
 }
 
 Decoder::Decoder(Parameters& parameters, const DecoderConfig& config)
-    : config_(checked(config)),
+    : config_(checked(config, parameters)),
       words_(parameters, "words", config.vocabulary, config.width),
       positions_(parameters, "positions", config.positions, config.width),
       queries_(config.query_layer ? std::optional(PositionEmbedding(parameters, "queries",

@@ -17,6 +17,9 @@ ParameterReducer make_reducer(const Parameters& parameters, const TrainerOptions
   if (!(options.dropout >= 0 && options.dropout < 1)) {
     fail("the dropout rate must be at least 0 and below 1, not {}", options.dropout);
   }
+  if (!(options.balance >= 0 && std::isfinite(options.balance))) {
+    fail("the weight of the balance loss must be finite and at least 0, not {}", options.balance);
+  }
   const bool exact = std::holds_alternative<Dense>(options.method);
   if (!exact && parameters.options().scatter_gradients) {
     fail("compressed gradients need parameters without scatter_gradients");

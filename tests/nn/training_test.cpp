@@ -117,6 +117,13 @@ TEST_CASE("a loss that is not finite stops the step and leaves the weights") {
   CHECK(run.train(1) == Run(run.parameters.mesh(), {}).train(1));
 }
 
+TEST_CASE("a model too large for the machines is refused before any of it is made") {
+  Setup setup;
+  setup.model.width = 1'000'000;
+  const std::string message = error_of([&] { Run(mesh_named(mesh_names()[0]), setup).train(1); });
+  CHECK(message.starts_with("a model of 3 layers, width 1000000"));
+}
+
 TEST_CASE("schedules rise to their peak and then fall") {
   using enum nn::Schedule::Decay;
   const nn::Schedule curve{2, 10, cosine, 110};

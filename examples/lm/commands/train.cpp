@@ -224,6 +224,8 @@ void train(const sm::Group& world, CLI::App& app, Settings& settings) {
   words = std::max(words, check_ids(world, tokens, limit, settings.text));
   const nn::DecoderConfig config = saved ? saved->config() : settings.model;
 
+  // Each value has at least a master and a gradient, and with AdamW two moments.
+  require_room(config, settings.optimizer == "adamw" ? 16 : 8, world);
   const nn::Parallelism parallelism(make_mesh(world, settings.mesh, settings.workload()),
                                     settings.shard_weights);
   nn::ParameterOptions storage = settings.parameter_options();

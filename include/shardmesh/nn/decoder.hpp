@@ -26,6 +26,10 @@ void require_valid(const DecoderConfig& config);
 /// Such as "4 layers, width 128, 4 heads, 64 positions, 2000 words, 8 experts".
 std::string to_string(const DecoderConfig& config);
 
+/// Throws unless the ranks have room for `bytes` of each value in the blocks and the word table,
+/// were those split evenly. Not collective, yet all ranks decide alike.
+void require_room(const DecoderConfig& config, double bytes, const Group& ranks);
+
 /// What `choose_mesh` needs to know of passes over `batch` whole sequences.
 Workload workload_of(const DecoderConfig& config, Index batch, DType dtype);
 
