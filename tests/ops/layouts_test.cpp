@@ -137,6 +137,7 @@ std::string described(const sm::Mesh& mesh, const std::vector<sm::Layout>& layou
 
 std::vector<sm::Layout> random_layouts(Dice& dice, const sm::Mesh& mesh, const Row& row) {
   std::vector<sm::Layout> layouts;
+  layouts.reserve(row.operands.size());
   for (const Operand& operand : row.operands) {
     layouts.push_back(random_layout_with_sums(dice, mesh.shape(), operand.shape));
   }
