@@ -5,8 +5,14 @@ list(APPEND SHARDMESH_MPI_ENVIRONMENT
   OMPI_MCA_mpi_yield_when_idle=1
   OMPI_MCA_hwloc_base_binding_policy=none
   PRTE_MCA_hwloc_default_binding_policy=none
-  OMPI_MCA_btl=^tcp
+  OMPI_MCA_btl=^tcp,openib,ofi,uct
   OMP_WAIT_POLICY=passive)
+# Most tests are short, so they skip what slows a start or a failure: probing for fabrics, OpenBLAS's
+# idle threads, and Open MPI 4's two seconds of grace before it kills.
+list(APPEND SHARDMESH_MPI_ENVIRONMENT
+  OMPI_MCA_pml=ob1
+  OPENBLAS_NUM_THREADS=1
+  OMPI_MCA_odls_base_sigkill_timeout=0)
 
 # shardmesh_test_command(NAME COMMAND command... [ENVIRONMENT NAME=VALUE...])
 # Any command as a test, with a time-out and mpirun's settings. Exit status 77 means skipped.
