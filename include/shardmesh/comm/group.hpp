@@ -17,7 +17,7 @@ namespace detail {
 class Context;
 }
 
-/// How ranks talk. Rank 0's options and environment hold for all ranks.
+/// How ranks talk. All ranks pass the same options; rank 0's environment holds for all.
 struct CommOptions {
   /// Whether ranks of a node talk through shared memory. SHARDMESH_TRANSPORT=mpi also turns it off.
   bool shared_memory = true;
